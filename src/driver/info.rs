@@ -1,0 +1,135 @@
+use std::time::Duration;
+
+use crate::error::{Error, Noted, Result};
+use crate::sync::Patience;
+
+/// What sort of processor a device is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's processor: the built-in device, or an OpenCL implementation that runs on it.
+    Cpu,
+    /// A graphics processor.
+    Gpu,
+    /// Any other accelerator, such as an NPU.
+    Accelerator,
+}
+
+/// What a device is and what it can do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// `cpu`, `opencl`, `cuda`, `hip` or `ascend`.
+    pub driver: &'static str,
+    /// Its number among that driver's devices.
+    pub index: usize,
+    /// The product name.
+    pub name: String,
+    /// The version of the driver or platform, in its own words.
+    pub version: String,
+    /// What sort of processor it is.
+    pub kind: DeviceKind,
+    /// Device memory in bytes: the limit of the allocator.
+    pub memory: u64,
+    /// Cores, multiprocessors or compute units.
+    pub compute_units: u32,
+    /// The most threads that a block can have.
+    pub max_threads_per_block: u32,
+}
+
+impl DeviceInfo {
+    /// The selector that opens this device, such as `opencl:0`.
+    pub fn selector(&self) -> String {
+        format!("{}:{}", self.driver, self.index)
+    }
+}
+
+/// What the core must know to drive a device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Abilities {
+    /// Kernels run on the runtime's own workers, in host memory, and `open` and `allocate` do
+    /// not block.
+    pub built_in: bool,
+    /// The most tasks that one stream hands over before the oldest has finished. A task is a
+    /// few vendor calls, and a fill by doubling up to 40.
+    pub max_in_flight: usize,
+    /// The most streams that the device can have.
+    pub max_streams: usize,
+    /// The core passes pageable data through pinned memory before `Op::Upload` and
+    /// `Op::Download`.
+    pub needs_staging: bool,
+    /// The core copies `Arg::Inline` into pinned memory and passes that as an `Arg::Buffer`.
+    pub stages_inline_args: bool,
+    /// The pattern sizes that `Op::Fill` takes. The core does other fills by doubling copies.
+    pub fill_sizes: &'static [usize],
+    /// `NativeStream::wait` works.
+    pub waits_on_device: bool,
+    /// How long the core may spin on `Fence::query` before it sleeps.
+    pub query_spin: Duration,
+}
+
+/// How a context's threads and futures wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ContextFlags {
+    /// Spin for some microseconds while that pays, and sleep otherwise.
+    #[default]
+    Auto,
+    /// Always spin before sleeping, for up to a millisecond.
+    Spin,
+    /// As `Spin`, but workers offer their core to other threads between looks.
+    Yield,
+    /// Sleep at once.
+    Blocking,
+}
+
+impl ContextFlags {
+    /// The flags as CUDA and HIP number them: 0, 1, 2 and 4.
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Auto => 0,
+            Self::Spin => 1,
+            Self::Yield => 2,
+            Self::Blocking => 4,
+        }
+    }
+
+    /// The inverse of [`bits`](Self::bits).
+    ///
+    /// # Errors
+    /// `InvalidArgument` for any other number.
+    pub fn from_bits(bits: u32) -> Result<Self> {
+        [Self::Auto, Self::Spin, Self::Yield, Self::Blocking]
+            .into_iter()
+            .find(|flags| flags.bits() == bits)
+            .ok_or_else(|| {
+                Error::invalid_argument(format!("context flags are 0, 1, 2 or 4, not {bits}"))
+            })
+            .noted()
+    }
+
+    pub(crate) fn patience(self) -> Patience {
+        match self {
+            Self::Auto => Patience::Adaptive,
+            Self::Spin => Patience::Spin,
+            Self::Yield => Patience::Yield,
+            Self::Blocking => Patience::None,
+        }
+    }
+}
+
+/// Which stream goes first when several have work.
+///
+/// On the CPU device a stream overtakes a lower one's kernel between two of its blocks, and a
+/// stream that is never idle starves the lower ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Priority {
+    /// Bulk work.
+    Low,
+    /// The default.
+    #[default]
+    Normal,
+    /// Work that someone is waiting for.
+    High,
+}

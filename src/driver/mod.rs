@@ -1,0 +1,72 @@
+//! What the core asks of a device, and the devices themselves.
+//!
+//! Drivers decide nothing: order, lifetime and failure belong to the core. Their calls are
+//! plain and may block, because the core makes them (and drops their objects) only on the
+//! runtime's own threads. The few calls that must not block say so.
+
+mod args;
+mod block;
+pub(crate) mod cpu;
+mod fenced;
+mod info;
+mod launch;
+mod native;
+mod queue;
+mod staging;
+mod traits;
+
+#[cfg(feature = "ascend")]
+mod ascend;
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(any(feature = "cuda", feature = "hip"))]
+mod gpu;
+#[cfg(feature = "hip")]
+mod hip;
+#[cfg(any(feature = "opencl", feature = "cuda", feature = "hip", feature = "ascend"))]
+mod library;
+#[cfg(feature = "opencl")]
+mod opencl;
+#[cfg(any(feature = "modules", feature = "opencl", feature = "cuda", feature = "hip"))]
+mod portable;
+
+use std::sync::Arc;
+
+pub(crate) use args::{Arg, ArgBuffer, Args};
+pub use block::Block;
+pub(crate) use fenced::{FenceBoard, FencedQueue};
+pub(crate) use info::Abilities;
+pub use info::{ContextFlags, DeviceInfo, DeviceKind, Priority};
+pub(crate) use launch::{Launch, Shape};
+pub use launch::{Param, ParamKind};
+pub use native::NativeHandles;
+pub(crate) use native::{Fence, NativeStream, Op};
+pub(crate) use queue::{BlockFn, Command, End, Finished, Issued, Order, Queue};
+pub(crate) use traits::{
+    ALIGNMENT, Context, ContextKind, Device, Engine, Kernel, Memory, Module, Place, Region,
+};
+
+use crate::error::Result;
+
+/// Loads a vendor's library and lists its devices, of which there is at least one. A missing
+/// library, symbol or device is `Unavailable`, with the reason.
+pub(crate) type Discover = fn() -> Result<Vec<Arc<dyn Device>>>;
+
+/// Every vendor driver, in the order that `auto` prefers; `None` where its feature is off.
+pub(crate) const VENDORS: [(&str, Option<Discover>); 4] = {
+    macro_rules! vendor {
+        ($feature:literal, $module:ident) => {{
+            #[cfg(feature = $feature)]
+            let discover = Some($module::discover as Discover);
+            #[cfg(not(feature = $feature))]
+            let discover = None;
+            ($feature, discover)
+        }};
+    }
+    [
+        vendor!("cuda", cuda),
+        vendor!("hip", hip),
+        vendor!("ascend", ascend),
+        vendor!("opencl", opencl),
+    ]
+};

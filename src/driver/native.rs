@@ -1,0 +1,88 @@
+//! A vendor's stream: enqueue, record, query. `FencedQueue` builds the rest on these.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Instant;
+
+use super::{Launch, Region};
+use crate::error::{Error, Result};
+
+/// The vendor's own handles behind a stream. On the CPU device both are null.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NativeHandles {
+    /// The `cl_command_queue`, `CUstream`, `hipStream_t` or `aclrtStream`.
+    pub stream: *mut c_void,
+    /// The `cl_context`, `CUcontext`, `hipCtx_t` or `aclrtContext`.
+    pub context: *mut c_void,
+}
+
+/// One step on a vendor's stream. Copies and fills are never empty, their regions are
+/// `Place::Device`, and a copy's two ends do not overlap.
+#[allow(dead_code, reason = "unused when every vendor feature is off")]
+pub(crate) enum Op<'a> {
+    Upload { from: *const u8, to: Region<'a> },
+    Download { from: Region<'a>, to: *mut u8 },
+    Copy { from: Region<'a>, to: Region<'a> },
+    /// The pattern's size is one of `Abilities::fill_sizes`, and divides the offset and length.
+    Fill { to: Region<'a>, pattern: &'a [u8] },
+    Launch(Launch<'a>),
+    /// User code that enqueues on the stream. Call it once, with the context current and no lock
+    /// held. It does not unwind, and may leave another context current.
+    Native(&'a mut dyn FnMut(NativeHandles) -> Result<()>),
+}
+
+/// An in-order stream. The core drops it only when it is idle, or its device lost.
+///
+/// An error of kind `DeviceLost`, from any call here, loses the whole device.
+pub(crate) trait NativeStream: Send {
+    /// Enqueues `op` for the task numbered `ticket`, without waiting for the device. Tickets
+    /// never decrease; one task may be several operations.
+    ///
+    /// # Safety
+    /// The memory that `op` names stays valid, and is not used in conflict, until a later fence
+    /// has been reached. Patterns and argument bytes live only for the call.
+    unsafe fn enqueue(&mut self, ticket: u64, op: Op<'_>) -> Result<()>;
+
+    /// Starts a stopwatch: the next fence reports when the operations between the two calls,
+    /// of which there may be none, started and ended.
+    fn start_timing(&mut self) -> Result<()>;
+
+    /// A fence behind everything enqueued so far, waits included.
+    fn record(&mut self) -> Result<Arc<dyn Fence>>;
+
+    /// Makes sure that what was enqueued will run.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Holds later operations until `fence` is reached. It is from another stream of the same
+    /// context, which has been flushed. The core keeps it until a later fence here is reached.
+    fn wait(&mut self, fence: &dyn Fence) -> Result<()>;
+
+    /// Asks for `waker` to be woken once `fence`, this stream's oldest, is reached. Only a hint:
+    /// the core queries on a timer as well. Called at most once for a fence. The waker is the
+    /// core's own, and is safe to call and to drop inside a vendor's callback.
+    fn notify(&mut self, fence: &dyn Fence, waker: &Waker);
+
+    /// A task that failed on the device without losing it. Asked, until it gives `None`, each
+    /// time that a fence is reached; by then it must know of every failure before that fence.
+    fn take_failure(&mut self) -> Option<(u64, Error)> {
+        None
+    }
+
+    /// Blocks until the stream is idle, with the vendor's own call. Benchmarks compare with it,
+    /// and the core falls back on it when a fence cannot be recorded or queried.
+    fn synchronize(&mut self) -> Result<()>;
+}
+
+/// A point in a vendor's stream.
+pub(crate) trait Fence: Any + Send + Sync {
+    /// Whether it has been reached, with what came before it visible to the host. Does not wait
+    /// for the device. An `Err` fails every task since the previous fence.
+    fn query(&self) -> Result<bool>;
+
+    /// After `start_timing`, once reached: the device's start and end, mapped onto the host's
+    /// clock by one fixed offset for the context, so that differences are the device's own.
+    fn times(&self) -> Option<(Instant, Instant)>;
+}

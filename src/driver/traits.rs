@@ -1,0 +1,144 @@
+//! Devices, contexts, memory and modules, as a driver provides them.
+//!
+//! Each object keeps alive what it depends on (a kernel its module, everything its context),
+//! and binds its context to the calling thread itself: any of the runtime's threads may call.
+
+use std::any::Any;
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::{Abilities, ContextFlags, DeviceInfo, NativeStream, Param, Priority, Queue, Shape};
+use crate::error::Result;
+
+/// The alignment of every allocation, and the unit of its size.
+pub(crate) const ALIGNMENT: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ContextKind {
+    /// The vendor's own primary context, which other libraries in the process share. Several of
+    /// these can be alive at once, since a released one drains in the background.
+    Primary,
+    Separate,
+}
+
+pub(crate) trait Device: Send + Sync {
+    /// Does not block.
+    fn info(&self) -> &DeviceInfo;
+
+    /// Does not block.
+    fn abilities(&self) -> Abilities;
+
+    fn open(&self, kind: ContextKind, flags: ContextFlags) -> Result<Arc<dyn Context>>;
+
+    /// Called by a reset after a loss, which may have been injected. `Ok` means that contexts
+    /// opened from now on will work. Must leave other libraries' state, and memory that is still
+    /// owned, untouched.
+    fn recover(&self) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    Device,
+    /// Pinned host memory.
+    Host,
+}
+
+/// What runs a stream's commands.
+pub(crate) enum Engine {
+    /// The driver's own queue.
+    Queue(Box<dyn Queue>),
+    /// A vendor's stream, which the core wraps in a `FencedQueue`.
+    #[allow(dead_code, reason = "unused when every vendor feature is off")]
+    Native(Box<dyn NativeStream>),
+}
+
+pub(crate) trait Context: Send + Sync {
+    /// `bytes` is a non-zero multiple of `ALIGNMENT`. The core pools and zeroes the memory.
+    fn allocate(&self, place: Place, bytes: usize) -> Result<Box<dyn Memory>>;
+
+    fn create_stream(&self, priority: Priority) -> Result<Engine>;
+
+    /// `image` is not empty, and may be anything. `path` is where it was read from, if anywhere.
+    ///
+    /// # Safety
+    /// The module's initialisers run in this process.
+    unsafe fn load(&self, image: &[u8], path: Option<&Path>) -> Result<Arc<dyn Module>>;
+
+    /// `source` is the user's text as it came. A compiler's refusal is `InvalidModule`, with its
+    /// log.
+    ///
+    /// # Safety
+    /// As for `load`.
+    unsafe fn compile(&self, source: &str) -> Result<Arc<dyn Module>>;
+}
+
+/// One allocation, freed on drop. The core drops it only once no task uses it.
+///
+/// `read`, `write` and `zero` are for memory with no `host_pointer`. They return when the bytes
+/// have moved, take pageable pointers, and should not wait for the context's streams. Their
+/// ranges are never empty.
+pub(crate) trait Memory: Any + Send + Sync {
+    /// Where the host can read and write it, aligned to `ALIGNMENT`. `Some` for `Place::Host`;
+    /// for `Place::Device`, only on the CPU device. Does not block.
+    fn host_pointer(&self) -> Option<NonNull<u8>>;
+
+    /// The pointer that a kernel sees, where the API has one. Does not block.
+    fn address(&self) -> Option<u64>;
+
+    /// What a vendor's library takes: the address, or the `cl_mem`. Does not block.
+    fn handle(&self) -> u64;
+
+    /// # Safety
+    /// The range is in bounds and no task writes it; `to` is valid for `len` bytes.
+    unsafe fn read(&self, offset: usize, to: *mut u8, len: usize) -> Result<()>;
+
+    /// # Safety
+    /// The range is in bounds and no task uses it; `from` is valid for `len` bytes.
+    unsafe fn write(&self, offset: usize, from: *const u8, len: usize) -> Result<()>;
+
+    /// # Safety
+    /// The first `len` bytes are in bounds and no task uses them.
+    unsafe fn zero(&self, len: usize) -> Result<()>;
+}
+
+/// Bytes of an allocation that belongs to the stream's own context.
+#[derive(Clone, Copy)]
+pub(crate) struct Region<'a> {
+    pub memory: &'a dyn Memory,
+    pub offset: usize,
+    pub len: usize,
+}
+
+impl Region<'_> {
+    /// The pointer that a kernel sees for the first byte.
+    #[allow(dead_code, reason = "unused when no driver loads modules")]
+    pub fn address(&self) -> Option<u64> {
+        self.memory.address().map(|base| base + self.offset as u64)
+    }
+
+    pub fn part(&self, offset: usize, len: usize) -> Self {
+        Self { memory: self.memory, offset: self.offset + offset, len }
+    }
+}
+
+pub(crate) trait Module: Send + Sync {
+    /// The kernels' names, if the module reveals them. Does not block.
+    fn kernel_names(&self) -> Option<Vec<String>>;
+
+    /// `name` holds no NUL. An unknown one is `NotFound`.
+    fn kernel(&self, name: &str) -> Result<Arc<dyn Kernel>>;
+
+    /// An image that `Context::load` takes.
+    fn binary(&self) -> Result<Vec<u8>>;
+}
+
+pub(crate) trait Kernel: Any + Send + Sync {
+    /// The parameters, if the module reveals them; the core checks launches against these. Does
+    /// not block.
+    fn params(&self) -> Option<&[Param]>;
+
+    /// Refuses a shape past the device's limits, with `InvalidArgument`. No dimension is zero.
+    /// Does not block.
+    fn check_shape(&self, shape: &Shape) -> Result<()>;
+}

@@ -1,0 +1,171 @@
+//! The one error type, the task it names, and the per-thread slots.
+
+mod kind;
+pub mod last_error;
+mod task;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+pub use kind::ErrorKind;
+pub(crate) use last_error::Noted;
+pub(crate) use task::{Name, StreamLabel};
+pub use task::{TaskInfo, TaskKind};
+
+/// The result of every call and future in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The error that host work returns.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What went wrong, in which task, and because of what. Cheap to clone.
+///
+/// An error points straight at its [root cause](Self::root_cause), however many tasks lie
+/// between the two, so a chain of causes is never longer than two errors of this type.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: Cow<'static, str>,
+    task: Option<TaskInfo>,
+    vendor_code: Option<i64>,
+    root: Option<Error>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            task: None,
+            vendor_code: None,
+            root: None,
+            source: None,
+        }))
+    }
+
+    pub(crate) fn invalid_argument(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    pub(crate) fn unsupported(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    pub(crate) fn task_failed(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::TaskFailed, message)
+    }
+
+    /// The failure of host work. It keeps the text alone, so that the runtime can store it
+    /// without ever running a user's destructor under a lock.
+    pub(crate) fn from_host(error: &BoxError) -> Self {
+        match error.downcast_ref::<Self>() {
+            Some(inner) => Self::task_failed("host work returned an error").caused_by(inner),
+            None => Self::task_failed(error.to_string()),
+        }
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    #[allow(dead_code, reason = "unused when every vendor feature is off")]
+    pub(crate) fn with_vendor_code(self, code: i64) -> Self {
+        self.edit(|details| details.vendor_code = Some(code))
+    }
+
+    pub(crate) fn caused_by(self, cause: &Self) -> Self {
+        let mut root = cause.root_cause().clone();
+        if root.0.source.is_some() {
+            root = root.edit(|details| details.source = None);
+        }
+        self.edit(|details| {
+            details.vendor_code = details.vendor_code.or(root.vendor_code());
+            details.root = Some(root);
+        })
+    }
+
+    pub(crate) fn with_source(self, source: BoxError) -> Self {
+        self.edit(|details| details.source = Some(source.into()))
+    }
+
+    /// Puts `prefix` before the message: what was being done, or to which file.
+    pub(crate) fn prefixed(self, prefix: impl fmt::Display) -> Self {
+        self.edit(|details| details.message = format!("{prefix}: {}", details.message).into())
+    }
+
+    /// Names the task, unless one is named already.
+    pub(crate) fn in_task(self, task: impl FnOnce() -> TaskInfo) -> Self {
+        if self.0.task.is_some() {
+            return self;
+        }
+        self.edit(|details| details.task = Some(task()))
+    }
+
+    /// The class of the error, for matching.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What happened, without the task or the cause.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The error that started it all; this error itself if nothing else caused it.
+    pub fn root_cause(&self) -> &Self {
+        self.0.root.as_ref().unwrap_or(self)
+    }
+
+    /// The task that this error belongs to, if it belongs to one.
+    pub fn task(&self) -> Option<&TaskInfo> {
+        self.0.task.as_ref()
+    }
+
+    /// The code that the vendor's library returned, for this error or its root cause.
+    pub fn vendor_code(&self) -> Option<i64> {
+        self.0.vendor_code
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(task) = self.task() {
+            write!(f, "{task}: ")?;
+        }
+        write!(f, "{}: {}", self.kind(), self.message())?;
+        match &self.0.root {
+            Some(root) => write!(f, "; caused by {root}"),
+            None => Ok(()),
+        }
+    }
+}
+
+// `unwrap` and `main` print this form, so it reads as the sentence does.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}({self})", self.kind())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match (&self.0.root, &self.0.source) {
+            (Some(root), _) => Some(root),
+            (None, Some(source)) => Some(&**source),
+            (None, None) => None,
+        }
+    }
+}
+
+/// Runs user code. A panic becomes `TaskFailed`.
+#[inline]
+pub(crate) fn contain<R>(what: &str, code: impl FnOnce() -> R) -> Result<R> {
+    crate::sync::catch_panic(code)
+        .map_err(|text| Error::task_failed(format!("{what} panicked: {text}")))
+}
