@@ -19,6 +19,8 @@ mod traits;
 mod ascend;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(any(feature = "opencl", feature = "cuda", feature = "hip", feature = "ascend"))]
+mod declare;
 #[cfg(any(feature = "cuda", feature = "hip"))]
 mod gpu;
 #[cfg(feature = "hip")]
