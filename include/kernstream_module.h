@@ -127,15 +127,21 @@ static inline ks_place_ ks_place_of_(const ks_block *b) {
 #define KS_UNUSED_ __attribute__((unused))
 
 /* The loops count global indices: the compiler then knows that they do not wrap, and vectorises.
- * They are a function of their own because inlining it would make GCC forget `restrict`. */
+ * A row is a function of its own, or GCC merges the loops and forgets `restrict`. */
 #define KS_THREAD_KERNEL_(k, ...) KS_THREAD_KERNEL_NAMED_(k, __VA_ARGS__)
 #define KS_THREAD_KERNEL_NAMED_(k, ...)                                                          \
     KS_THREAD_BODY_(k, __VA_ARGS__);                                                             \
-    static __attribute__((noinline)) int32_t ks_block_of_##k(                                    \
-        const ks_block *ks_self KS_EACH_(KS_RESTRICTED_, __VA_ARGS__)) {                         \
+    static __attribute__((noinline)) void ks_row_of_##k(                                         \
+        const ks_block *ks_self, uint32_t ks_y,                                                  \
+        uint32_t ks_z KS_EACH_(KS_RESTRICTED_, __VA_ARGS__)) {                                   \
         const ks_place_ ks_at = ks_place_of_(ks_self);                                           \
-        KS_LOOP_(ks_z, 2) KS_LOOP_(ks_y, 1) KS_LOOP_(ks_x, 0)                                    \
+        KS_LOOP_(ks_x, 0)                                                                        \
             ks_body_of_##k(ks_at, ks_x, ks_y, ks_z KS_EACH_(KS_PASS_, __VA_ARGS__));             \
+    }                                                                                            \
+    static int32_t ks_block_of_##k(const ks_block *ks_self KS_EACH_(KS_PLAIN_, __VA_ARGS__)) {   \
+        const ks_place_ ks_at = ks_place_of_(ks_self);                                           \
+        KS_LOOP_(ks_z, 2) KS_LOOP_(ks_y, 1)                                                      \
+            ks_row_of_##k(ks_self, ks_y, ks_z KS_EACH_(KS_PASS_, __VA_ARGS__));                  \
         return 0;                                                                                \
     }                                                                                            \
     KS_DEFINE_(k, (ks_self), __VA_ARGS__);                                                       \
