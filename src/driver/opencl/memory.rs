@@ -1,0 +1,151 @@
+//! Device buffers, and pinned memory as a buffer that stays mapped.
+
+use std::any::Any;
+use std::ptr::{NonNull, null};
+use std::sync::Arc;
+
+use super::api::call;
+use super::commands::Position;
+use super::context::Shared;
+use super::ffi;
+use super::object::{BufferObject, ContextObject};
+use crate::driver::{ALIGNMENT, Memory, Place, Region};
+use crate::error::{Error, ErrorKind, Result};
+
+pub(super) struct ClMemory {
+    buffer: BufferObject,
+    /// Where pinned memory is mapped, which may be short of `ALIGNMENT`.
+    mapping: Option<NonNull<u8>>,
+    shared: Arc<Shared>,
+}
+
+// SAFETY: the mapping is plain memory, and the core orders its uses.
+unsafe impl Send for ClMemory {}
+// SAFETY: as above.
+unsafe impl Sync for ClMemory {}
+
+impl ClMemory {
+    pub fn new(shared: &Arc<Shared>, place: Place, bytes: usize) -> Result<Self> {
+        let size = if place == Place::Host { bytes.saturating_add(ALIGNMENT) } else { bytes };
+        let limit = shared.device.max_allocation;
+        if size as u64 > limit {
+            let message = format!("{size} bytes: this device allocates at most {limit} at once");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
+        let shared = shared.clone();
+        if place == Place::Device {
+            return Ok(Self {
+                buffer: create_buffer(&shared.context, size)?,
+                mapping: None,
+                shared,
+            });
+        }
+        // SAFETY: there is nothing to copy.
+        let buffer = unsafe { create(&shared.context, ffi::CL_MEM_ALLOC_HOST_PTR, size, null()) }?;
+        // SAFETY: the buffer has that size.
+        let mapping = NonNull::new(unsafe { shared.service.map(buffer.handle(), size) }?)
+            .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "clEnqueueMapBuffer gave null"))?;
+        Ok(Self { buffer, mapping: Some(mapping), shared })
+    }
+
+    #[inline]
+    pub fn of(region: Region<'_>) -> Result<&Self> {
+        (region.memory as &dyn Any)
+            .downcast_ref()
+            .ok_or_else(|| Error::invalid_argument("the buffer is not an OpenCL device's"))
+    }
+
+    #[inline]
+    pub fn at(&self, offset: usize) -> Position {
+        Position { buffer: self.buffer.handle(), offset }
+    }
+
+    #[inline]
+    pub fn is_pinned(&self) -> bool {
+        self.mapping.is_some()
+    }
+
+    pub fn sub_buffer(&self, origin: usize, size: usize) -> Result<BufferObject> {
+        let (api, parent) = (self.buffer.api(), self.buffer.handle());
+        let region = ffi::BufferRegion { origin, size };
+        let (kind, region) = (ffi::CL_BUFFER_CREATE_TYPE_REGION, (&raw const region).cast());
+        // SAFETY: `region` is what `kind` announces, and this call makes a buffer.
+        unsafe {
+            BufferObject::create(api, "clCreateSubBuffer", |status| {
+                call!(api, create_sub_buffer(parent, ffi::CL_MEM_READ_WRITE, kind, region, status))
+            })
+        }
+    }
+}
+
+pub(super) fn create_buffer(context: &ContextObject, size: usize) -> Result<BufferObject> {
+    // SAFETY: there is nothing to copy.
+    unsafe { create(context, 0, size, null()) }
+}
+
+pub(super) fn create_copy(context: &ContextObject, bytes: &[u8]) -> Result<BufferObject> {
+    // SAFETY: the slice has that many bytes.
+    unsafe { create(context, ffi::CL_MEM_COPY_HOST_PTR, bytes.len(), bytes.as_ptr()) }
+}
+
+/// # Safety
+/// If `flags` ask for a copy, `from` is valid for `size` bytes.
+unsafe fn create(
+    context: &ContextObject,
+    flags: u64,
+    size: usize,
+    from: *const u8,
+) -> Result<BufferObject> {
+    let (api, flags) = (context.api(), flags | ffi::CL_MEM_READ_WRITE);
+    // SAFETY: the caller's promise; `from` is only read, and this call makes a buffer.
+    unsafe {
+        BufferObject::create(api, "clCreateBuffer", |status| {
+            call!(api, create_buffer(context.handle(), flags, size, from.cast_mut().cast(), status))
+        })
+    }
+}
+
+impl Memory for ClMemory {
+    fn host_pointer(&self) -> Option<NonNull<u8>> {
+        let mapping = self.mapping?;
+        // SAFETY: the mapping has `ALIGNMENT` bytes to spare.
+        Some(unsafe { mapping.add(mapping.addr().get().wrapping_neg() % ALIGNMENT) })
+    }
+
+    fn address(&self) -> Option<u64> {
+        None
+    }
+
+    // Commands must not use a buffer while it is mapped, so pinned memory goes by its address.
+    fn handle(&self) -> u64 {
+        self.host_pointer().map_or(self.buffer.handle() as u64, |host| host.as_ptr() as u64)
+    }
+
+    unsafe fn read(&self, offset: usize, to: *mut u8, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise, and we wait.
+        unsafe { self.shared.service.read(self.at(offset), to, len) }?.wait()
+    }
+
+    unsafe fn write(&self, offset: usize, from: *const u8, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise, and we wait.
+        unsafe { self.shared.service.write(from, self.at(offset), len) }?.wait()
+    }
+
+    unsafe fn zero(&self, len: usize) -> Result<()> {
+        // Some implementations loop over the pattern, so take the longest that divides `len`.
+        let pattern = &[0; 128][..1 << len.trailing_zeros().min(7)];
+        // SAFETY: the caller's promise.
+        unsafe { self.shared.service.fill(pattern, self.at(0), len) }?.wait()
+    }
+}
+
+impl Drop for ClMemory {
+    fn drop(&mut self) {
+        if let Some(mapping) = self.mapping {
+            // SAFETY: this is the buffer's mapping, and the core has let go of it.
+            let unmap =
+                unsafe { self.shared.service.unmap(self.buffer.handle(), mapping.as_ptr()) };
+            let _ = unmap.and_then(|event| event.wait());
+        }
+    }
+}
