@@ -16,14 +16,28 @@ pub(super) struct Platform {
     pub api: Api,
     pub id: Handle,
     pub name: String,
+    version: String,
 }
 
 impl Platform {
     pub fn new(api: Api, id: Handle) -> Result<Self> {
         // SAFETY: the loader gave us `id`.
-        let name = unsafe { query!(api, get_platform_info(id, ffi::CL_PLATFORM_NAME)) }.text()?;
+        let ask = |name| unsafe { query!(api, get_platform_info(id, name)) };
+        let name = ask(ffi::CL_PLATFORM_NAME).text()?;
+        let mut version = ask(ffi::CL_PLATFORM_VERSION).text()?;
+        // PoCL goes on, after two spaces, with all its build options.
+        version.truncate(version.find("  ").unwrap_or(version.len()));
         // Oclgrind keeps its commands and reference counts in tables that have no lock.
-        Ok(Self { api: Api { takes_turns: name == "Oclgrind", ..api }, id, name })
+        Ok(Self { api: Api { takes_turns: name == "Oclgrind", ..api }, id, name, version })
+    }
+
+    fn version_with(&self, driver: &str) -> String {
+        let version = &self.version;
+        if version.contains(driver) {
+            version.clone()
+        } else {
+            format!("{version}, driver {driver}")
+        }
     }
 
     pub fn is_pocl(&self) -> bool {
@@ -74,7 +88,7 @@ impl ClDevice {
             driver: "opencl",
             index,
             name,
-            version: format!("{} {driver_version}", platform.name),
+            version: platform.version_with(&driver_version),
             kind: kind(ask(ffi::CL_DEVICE_TYPE).value()?),
             memory: ask(ffi::CL_DEVICE_GLOBAL_MEM_SIZE).value()?,
             compute_units: ask(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).value()?,
