@@ -1,0 +1,117 @@
+//! Events, and the fences that are made of them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::error::{self, call};
+use super::ffi::{self, Handle};
+use super::lock;
+use super::watch::Watch;
+use crate::driver::Fence;
+use crate::error::Result;
+
+/// A recorded event, which goes back to its stream's pool on drop.
+pub(super) struct Event {
+    pub handle: Handle,
+    watch: Arc<Watch>,
+}
+
+impl Event {
+    /// Records an event at the end of the stream, whose context is current.
+    pub fn record(watch: &Arc<Watch>) -> Result<Self> {
+        let api = watch.context.api;
+        let spare = lock(&watch.spare_events).pop();
+        let mut handle = spare.unwrap_or(Handle::NULL);
+        if spare.is_none() {
+            // Any other event is complete as soon as the device has passed it. One with a
+            // timestamp waits until the library has read the stream's reports up to there, and
+            // so has made the exception callbacks for them.
+            let flags = ffi::ACL_EVENT_SYNC | ffi::ACL_EVENT_TIME_LINE;
+            // SAFETY: `handle` is valid for the write.
+            unsafe { call!(api.create_event(&mut handle, flags)) }.map_err(error::lost)?;
+        }
+        let event = Self { handle, watch: watch.clone() };
+        // SAFETY: both are alive, and this kind of event can be recorded again.
+        unsafe { call!(api.record_event(handle, watch.stream)) }.map_err(error::lost)?;
+        Ok(event)
+    }
+
+    fn is_complete(&self) -> Result<bool> {
+        let (api, mut state) = (self.watch.context.enter()?, 0);
+        // SAFETY: the event is alive, and `state` is valid for the write.
+        unsafe { call!(api.query_event(self.handle, &mut state)) }.map_err(error::lost)?;
+        Ok(state == ffi::ACL_EVENT_RECORDED_STATUS_COMPLETE)
+    }
+
+    /// When the device passed it, on the host's clock, if the library can tell.
+    fn instant(&self) -> Option<Instant> {
+        let context = &self.watch.context;
+        let (api, timestamp, mut time) = (context.api, context.api.timestamp?, 0);
+        // SAFETY: the event is alive, and `time` is valid for the write.
+        unsafe { call!(api, timestamp(self.handle, &mut time)) }.ok()?;
+        let &(host, device) = context.epoch.get_or_init(|| (Instant::now(), time));
+        let distance = Duration::from_micros(time.abs_diff(device));
+        if time >= device { host.checked_add(distance) } else { host.checked_sub(distance) }
+    }
+
+    fn since(&self, start: &Self) -> Option<Duration> {
+        let (api, mut milliseconds) = (self.watch.context.api, 0.0);
+        // SAFETY: both events are alive, and `milliseconds` is valid for the write.
+        unsafe { call!(api.elapsed(&mut milliseconds, start.handle, self.handle)) }.ok()?;
+        Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok()
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        lock(&self.watch.spare_events).push(self.handle);
+    }
+}
+
+pub(super) struct AscendFence {
+    pub event: Event,
+    /// How many operations came before it.
+    pub position: u64,
+    start: Option<Event>,
+    reached: AtomicBool,
+    times: OnceLock<Option<(Instant, Instant)>>,
+}
+
+impl AscendFence {
+    pub fn new(event: Event, position: u64, start: Option<Event>) -> Self {
+        Self { event, position, start, reached: AtomicBool::new(false), times: OnceLock::new() }
+    }
+
+    /// Without timestamps the length is still the device's own, but the end is when it was seen.
+    fn measure(&self, start: &Event) -> Option<(Instant, Instant)> {
+        if let Some((end, start)) = self.event.instant().zip(start.instant()) {
+            return Some((start, end));
+        }
+        let end = Instant::now();
+        Some((end.checked_sub(self.event.since(start)?)?, end))
+    }
+}
+
+impl Fence for AscendFence {
+    fn query(&self) -> Result<bool> {
+        if self.reached.load(Ordering::Acquire) {
+            return Ok(true);
+        }
+        let watch = &self.event.watch;
+        if !self.event.is_complete()? {
+            // A task that took the device with it leaves the event incomplete for ever.
+            return watch.collect().map(|()| false);
+        }
+        if !watch.confirm(self.position)? {
+            return Ok(false);
+        }
+        self.times.get_or_init(|| self.measure(self.start.as_ref()?));
+        self.reached.store(true, Ordering::Release);
+        Ok(true)
+    }
+
+    fn times(&self) -> Option<(Instant, Instant)> {
+        *self.times.get()?
+    }
+}

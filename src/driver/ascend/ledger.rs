@@ -1,0 +1,105 @@
+//! Which of a stream's tasks a failure belongs to.
+//!
+//! A failed task is skipped, and every query then says "complete". Two things tell otherwise:
+//! the exception callback, which names the task by the library's own number, and a synchronise,
+//! which names no task and reports once.
+
+use std::collections::VecDeque;
+
+use crate::error::Error;
+
+struct Entry {
+    /// Counts the stream's operations, from 1.
+    position: u64,
+    ticket: u64,
+    /// The library's number for the last of the tasks that the operation became.
+    last_task: Option<u32>,
+    failure: Option<Error>,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// The operations that have not been reported as finished.
+    open: VecDeque<Entry>,
+    failures: VecDeque<(u64, Error)>,
+    /// The position of the newest operation.
+    pub end: u64,
+}
+
+impl Ledger {
+    pub fn push(&mut self, ticket: u64, last_task: Option<u32>) {
+        self.end += 1;
+        self.open.push_back(Entry { position: self.end, ticket, last_task, failure: None });
+    }
+
+    /// Fails the operation that `task` was part of. False if there is none.
+    pub fn blame(&mut self, task: u32, error: &Error) -> bool {
+        // Numbers rise along a stream, and wrap.
+        let covers = |last: u32| last.wrapping_sub(task) <= i32::MAX as u32;
+        let exact = self.open.iter().position(|entry| entry.last_task == Some(task));
+        let index = exact
+            .or_else(|| self.open.iter().position(|entry| entry.last_task.is_some_and(covers)));
+        index.map(|index| self.open[index].failure.get_or_insert_with(|| error.clone())).is_some()
+    }
+
+    /// Fails every open operation, since any of them may be the one. False if there is none.
+    pub fn blame_all(&mut self, error: &Error) -> bool {
+        let several = self.open.front().map(|e| e.ticket) != self.open.back().map(|e| e.ticket);
+        let mut error = error.clone();
+        if several {
+            error = error.prefixed("this task or one queued with it failed");
+        }
+        for entry in &mut self.open {
+            entry.failure.get_or_insert_with(|| error.clone());
+        }
+        !self.open.is_empty()
+    }
+
+    /// Settles the operations up to `position`, and hands their failures to `take_failure`.
+    pub fn close(&mut self, position: u64) {
+        let count = self.open.partition_point(|entry| entry.position <= position);
+        for Entry { ticket, failure, .. } in self.open.drain(..count) {
+            if self.failures.back().is_none_or(|(last, _)| *last != ticket) {
+                self.failures.extend(failure.map(|error| (ticket, error)));
+            }
+        }
+    }
+
+    pub fn take_failure(&mut self) -> Option<(u64, Error)> {
+        self.failures.pop_front()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failed(ledger: &mut Ledger, position: u64) -> Vec<u64> {
+        ledger.close(position);
+        std::iter::from_fn(|| ledger.take_failure()).map(|(ticket, _)| ticket).collect()
+    }
+
+    #[test]
+    fn finds_the_task_inside_an_operation_across_a_wrap() {
+        for (task, ticket) in [(u32::MAX - 3, 1), (u32::MAX, 2), (0, 2), (1, 2), (2, 3)] {
+            let mut ledger = Ledger::default();
+            [(1, u32::MAX - 2), (2, 1), (3, 2)]
+                .iter()
+                .for_each(|&(t, id)| ledger.push(t, Some(id)));
+            assert!(!ledger.blame(3, &Error::task_failed("past the end")));
+            assert!(ledger.blame(task, &Error::task_failed("fault")));
+            assert_eq!(failed(&mut ledger, 3), [ticket]);
+        }
+    }
+
+    #[test]
+    fn reports_a_task_once_and_only_when_its_fence_is_reached() {
+        let mut ledger = Ledger::default();
+        [1, 2, 2, 3].into_iter().for_each(|ticket| ledger.push(ticket, None));
+        assert_eq!(failed(&mut ledger, 1), [0; 0]);
+        assert!(ledger.blame_all(&Error::task_failed("fault")));
+        assert_eq!(failed(&mut ledger, 3), [2]);
+        assert_eq!(failed(&mut ledger, 4), [3]);
+        assert!(!ledger.blame_all(&Error::task_failed("fault")));
+    }
+}
