@@ -55,6 +55,10 @@ impl Ledger {
         !self.open.is_empty()
     }
 
+    pub fn first_open_failure(&self) -> Option<Error> {
+        self.open.iter().find_map(|entry| entry.failure.clone())
+    }
+
     /// Settles the operations up to `position`, and hands their failures to `take_failure`.
     pub fn close(&mut self, position: u64) {
         let count = self.open.partition_point(|entry| entry.position <= position);

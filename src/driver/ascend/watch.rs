@@ -123,15 +123,14 @@ impl Watch {
         Ok(known)
     }
 
-    /// Waits for the stream, and gives its first failure. The context is current.
+    /// Waits for the stream, and gives its first new failure. `take_failure` still gives them
+    /// all, for the fences that have not been queried yet. The context is current.
     pub fn synchronize(&self) -> Result<()> {
         let mut state = lock(&self.state);
         self.check(&mut state, -1)?;
-        let end = state.ledger.end;
+        let (first, end) = (state.ledger.first_open_failure(), state.ledger.end);
         state.ledger.close(end);
-        let first = state.ledger.take_failure();
-        while state.ledger.take_failure().is_some() {}
-        first.map_or(Ok(()), |(_, error)| Err(error))
+        first.map_or(Ok(()), Err)
     }
 
     fn is_idle(&self) -> Result<bool> {
