@@ -1,0 +1,185 @@
+//! A vendor's context, and the objects that live as long as it does.
+
+use std::ffi::{c_int, c_uint};
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::clock::Anchor;
+use super::device::{Device, Limits};
+use super::ffi::{EVENT_TIMED, EVENT_UNTIMED, STREAM_NON_BLOCKING};
+use super::memory::Memory;
+use super::module::Module;
+use super::stream::Stream;
+use super::{Api, Driver, Handle, Status, output};
+use crate::driver::{self, ContextFlags, ContextKind, Engine, Place, Priority};
+use crate::error::{ErrorKind, Result};
+
+pub(super) struct Context {
+    pub driver: Arc<Driver>,
+    pub limits: Limits,
+    pub handle: Handle,
+    device: c_int,
+    kind: ContextKind,
+    /// Carries the transfers that belong to no stream. Null only while `open` runs.
+    side_stream: Handle,
+    pub anchor: Mutex<Option<Anchor>>,
+    /// Events that nothing uses: the untimed, and the timed.
+    spare_events: [Mutex<Vec<Handle>>; 2],
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Context {
+    pub fn open(device: &Device, kind: ContextKind, flags: Option<ContextFlags>) -> Result<Self> {
+        let driver = device.driver.clone();
+        let handle = (driver.vendor.open(device.number, kind, flags))
+            .map_err(|status| driver.error(status, ErrorKind::Unavailable, "opening a context"))?;
+        let mut context = Self {
+            driver,
+            limits: device.limits,
+            handle,
+            device: device.number,
+            kind,
+            side_stream: Handle::default(),
+            anchor: Mutex::default(),
+            spare_events: Default::default(),
+        };
+        context.side_stream = context.create_stream(Priority::High)?;
+        context.set_clock(context.side_stream)?;
+        Ok(context)
+    }
+
+    /// Makes `calls` with this context current. It is bound every time, which is cheap, because a
+    /// thread serves many contexts and native launches may leave any of them current.
+    pub fn bound<T>(&self, calls: impl FnOnce(&Api) -> Result<T, Status>) -> Result<T, Status> {
+        // SAFETY: it is open until `drop` ends.
+        unsafe { self.driver.vendor.bind(self.device, self.handle) }?;
+        calls(&self.driver.api)
+    }
+
+    /// `bound`, with a failure as an error of `kind` that says what we were `doing`.
+    pub fn call<T>(
+        &self,
+        kind: ErrorKind,
+        doing: impl Display,
+        calls: impl FnOnce(&Api) -> Result<T, Status>,
+    ) -> Result<T> {
+        self.bound(calls).map_err(|status| self.driver.error(status, kind, doing))
+    }
+
+    /// Frees something. After a fault that fails, and nothing more can be done.
+    pub fn release(&self, call: impl FnOnce(&Api) -> Status) {
+        let _ = self.bound(|api| call(api).ok());
+    }
+
+    /// Waits for a stream. If that fails, nothing can say when the device lets go of its memory.
+    ///
+    /// # Safety
+    /// `stream` is a live stream of this context.
+    pub unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.bound(|api| unsafe { (api.stream_synchronize)(stream) }.ok())
+            .map_err(|status| self.driver.fault(status))
+    }
+
+    /// Enqueues on the side stream, and waits for that alone.
+    pub fn transfer(&self, doing: &str, call: impl FnOnce(&Api, Handle) -> Status) -> Result<()> {
+        self.call(ErrorKind::TaskFailed, doing, |api| call(api, self.side_stream).ok())?;
+        // SAFETY: the side stream lives as long as the context.
+        unsafe { self.synchronize(self.side_stream) }
+    }
+
+    /// A stream that does not wait for the null stream, where other libraries work.
+    pub fn create_stream(&self, priority: Priority) -> Result<Handle> {
+        self.call(ErrorKind::Unavailable, "creating a stream", |api| {
+            let (mut least, mut greatest) = (0, 0);
+            // SAFETY: it writes two integers.
+            unsafe { (api.priority_range)(&mut least, &mut greatest) }.ok()?;
+            // CUDA's default is its least priority, which would leave no room for `Low`.
+            let priority = match priority {
+                Priority::Low => least,
+                Priority::Normal => c_int::midpoint(least, greatest),
+                Priority::High => greatest,
+            };
+            // SAFETY: it writes one handle.
+            output(|stream| unsafe { (api.stream_create)(stream, STREAM_NON_BLOCKING, priority) })
+        })
+    }
+
+    /// Records a spare or new event, which the caller then owns.
+    ///
+    /// # Safety
+    /// As for `synchronize`.
+    pub unsafe fn record(&self, stream: Handle, timed: bool) -> Result<Handle> {
+        let spare = lock(&self.spare_events[usize::from(timed)]).pop();
+        let flags: c_uint = if timed { EVENT_TIMED } else { EVENT_UNTIMED };
+        // SAFETY: the event is ours alone, and the stream is the caller's promise.
+        self.call(ErrorKind::TaskFailed, "recording an event", |api| unsafe {
+            let event = match spare {
+                Some(event) => event,
+                None => output(|event| (api.event_create)(event, flags))?,
+            };
+            (api.event_record)(event, stream).ok().map(|()| event).inspect_err(|_| {
+                let _ = (api.event_destroy)(event);
+            })
+        })
+    }
+
+    /// Takes back an event. HIP leaves it undefined to record one that is still pending.
+    ///
+    /// # Safety
+    /// `event` came from `record` with this `timed`, and is not used again.
+    pub unsafe fn recycle(&self, event: Handle, timed: bool, reached: bool) {
+        if reached {
+            lock(&self.spare_events[usize::from(timed)]).push(event);
+        } else {
+            // SAFETY: the caller's promise. Both vendors let a pending event be destroyed.
+            self.release(|api| unsafe { (api.event_destroy)(event) });
+        }
+    }
+}
+
+impl Drop for Context {
+    // A primary context may outlive us, so nothing is left for its end to clean up.
+    fn drop(&mut self) {
+        let mut events: Vec<_> = lock(&self.anchor).take().map(|a| a.event).into_iter().collect();
+        self.spare_events.iter().for_each(|spare| events.append(&mut lock(spare)));
+        // SAFETY: every user of these held the context, so there is none left.
+        unsafe {
+            for event in events {
+                self.release(|api| (api.event_destroy)(event));
+            }
+            if self.side_stream != Handle::default() {
+                self.release(|api| (api.stream_destroy)(self.side_stream));
+            }
+            self.driver.vendor.close(self.device, self.kind, self.handle);
+        }
+    }
+}
+
+/// The core's handle. Memory, streams and modules each hold the context too.
+pub(super) struct SharedContext(pub Arc<Context>);
+
+impl driver::Context for SharedContext {
+    fn allocate(&self, place: Place, bytes: usize) -> Result<Box<dyn driver::Memory>> {
+        Ok(Box::new(Memory::allocate(&self.0, place, bytes)?))
+    }
+
+    fn create_stream(&self, priority: Priority) -> Result<Engine> {
+        Ok(Engine::Native(Box::new(Stream::create(&self.0, priority)?)))
+    }
+
+    unsafe fn load(&self, image: &[u8], _path: Option<&Path>) -> Result<Arc<dyn driver::Module>> {
+        Ok(Arc::new(Module::load(&self.0, image)?))
+    }
+
+    unsafe fn compile(&self, source: &str) -> Result<Arc<dyn driver::Module>> {
+        let context = &self.0;
+        context.call(ErrorKind::Unavailable, "binding a context", |_| Ok(()))?;
+        let image = context.driver.vendor.compile(context.device, source)?;
+        Ok(Arc::new(Module::load(context, &image)?))
+    }
+}

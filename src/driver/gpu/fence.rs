@@ -1,0 +1,72 @@
+//! A recorded event. Querying one is the only sign of completion that also reports faults.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
+
+use super::context::{Context, lock};
+use super::ffi::NOT_READY;
+use super::{Handle, Status};
+use crate::driver;
+use crate::error::Result;
+
+pub(super) struct Fence {
+    context: Arc<Context>,
+    pub event: Handle,
+    /// Where its stopwatch started, if it has one. Then both events are timed.
+    start: Option<Mutex<Handle>>,
+    /// Set once it is reached, to the stopwatch's times.
+    reached: OnceLock<Option<(Instant, Instant)>>,
+}
+
+impl Fence {
+    /// # Safety
+    /// `stream` is a live stream of `context`, and `start` a timed event that was recorded on
+    /// it, which the fence takes on success.
+    pub unsafe fn record(
+        context: &Arc<Context>,
+        stream: Handle,
+        start: Option<Handle>,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let event = unsafe { context.record(stream, start.is_some()) }?;
+        let start = start.map(Mutex::new);
+        Ok(Self { context: context.clone(), event, start, reached: OnceLock::new() })
+    }
+}
+
+impl driver::Fence for Fence {
+    fn query(&self) -> Result<bool> {
+        if self.reached.get().is_some() {
+            return Ok(true);
+        }
+        // SAFETY: the event is ours until `drop`.
+        match self.context.bound(|api| unsafe { (api.event_query)(self.event) }.ok()) {
+            Ok(()) => {
+                // SAFETY: both events are timed and ours, and `start` came first on one stream.
+                let times = |start| unsafe { self.context.times(&mut lock(start), self.event) };
+                self.reached.get_or_init(|| self.start.as_ref().and_then(times));
+                Ok(true)
+            }
+            Err(Status(NOT_READY)) => Ok(false),
+            // Whatever the code, nothing can now say when the device lets go of its memory.
+            Err(status) => Err(self.context.driver.fault(status)),
+        }
+    }
+
+    fn times(&self) -> Option<(Instant, Instant)> {
+        *self.reached.get()?
+    }
+}
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        let reached = self.reached.get().is_some();
+        // SAFETY: the events came from `record`, timed if there are two, and this is their end.
+        unsafe {
+            self.context.recycle(self.event, self.start.is_some(), reached);
+            if let Some(start) = &self.start {
+                self.context.recycle(*lock(start), true, reached);
+            }
+        }
+    }
+}

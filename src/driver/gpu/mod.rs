@@ -1,0 +1,25 @@
+//! The one driver behind CUDA and HIP. What differs between them is a `Vendor`.
+
+mod arguments;
+mod clock;
+mod context;
+mod device;
+mod error;
+mod fence;
+mod ffi;
+mod image;
+mod memory;
+mod module;
+mod rtc;
+mod stream;
+#[cfg(test)]
+pub(super) mod testing;
+mod vendor;
+
+pub(super) use device::discover;
+pub(super) use ffi::{Api, Handle, Status, output, text};
+pub(super) use image::{Elf, Kernels, bytes_at, invalid, number_at};
+pub(super) use rtc::Compiler;
+#[cfg(feature = "cuda")]
+pub(super) use rtc::Output;
+pub(super) use vendor::{Attributes, Driver, Traits, Vendor};

@@ -1,0 +1,93 @@
+//! Where CUDA and HIP differ.
+
+use std::ffi::{c_int, c_void};
+
+use super::{Api, Handle, Kernels, Status};
+use crate::driver::{ContextFlags, ContextKind, Param};
+use crate::error::Result;
+
+/// A loaded vendor library.
+pub(crate) struct Driver {
+    pub api: Api,
+    pub traits: &'static Traits,
+    pub vendor: Box<dyn Vendor>,
+}
+
+/// The differences that are plain facts.
+pub(crate) struct Traits {
+    /// The driver's name in selectors.
+    pub name: &'static str,
+    /// The codes that mean a dead context, whichever call returns them.
+    pub faults: &'static [c_int],
+    /// What ends a launch's `extra` list.
+    pub extra_end: usize,
+    /// The most threads that a grid can have along one axis.
+    pub max_threads_per_axis: u64,
+    pub attributes: Attributes,
+}
+
+/// The vendor's numbers for device attributes.
+pub(crate) struct Attributes {
+    pub compute_units: c_int,
+    pub threads_per_block: c_int,
+    pub block_extent: [c_int; 3],
+    pub grid_extent: [c_int; 3],
+    /// The shared memory that any block can have.
+    pub shared_memory: c_int,
+    /// The same after `Vendor::allow_shared_memory`.
+    pub shared_memory_on_request: c_int,
+}
+
+/// The differences that are code. `device` is always the vendor's number for one that exists.
+pub(crate) trait Vendor: Send + Sync {
+    /// The code's name and meaning.
+    fn explain(&self, status: Status) -> String;
+
+    fn version_text(&self, version: c_int) -> String;
+
+    /// Retains or creates a context. With no `flags`, the vendor's stay as they are.
+    fn open(
+        &self,
+        device: c_int,
+        kind: ContextKind,
+        flags: Option<ContextFlags>,
+    ) -> Result<Handle, Status>;
+
+    /// Makes a context the calling thread's.
+    ///
+    /// # Safety
+    /// `context` came from `open` on `device`, and is not closed.
+    unsafe fn bind(&self, device: c_int, context: Handle) -> Result<(), Status>;
+
+    /// # Safety
+    /// As for `bind`, with the `kind` that it was opened as. It is not used again.
+    unsafe fn close(&self, device: c_int, kind: ContextKind, context: Handle);
+
+    /// Refuses an image that the vendor's loader, which takes no length, could run off the end
+    /// of. Gives its kernels, if it reveals them.
+    fn inspect(&self, image: &[u8]) -> Result<Option<Kernels>>;
+
+    /// An image for `device`, whose context is current.
+    fn compile(&self, device: c_int, source: &str) -> Result<Vec<u8>>;
+
+    /// The loader's options, with their values, that have it write its complaints to `log`.
+    fn log_options(&self, _log: &mut [u8]) -> (Vec<c_int>, Vec<*mut c_void>) {
+        (Vec::new(), Vec::new())
+    }
+
+    /// A function's parameters, if the library itself reveals them.
+    ///
+    /// # Safety
+    /// `function` is loaded in the current context.
+    unsafe fn params(&self, _function: Handle) -> Option<Vec<Param>> {
+        None
+    }
+
+    /// Lets launches of a function ask for up to `bytes` of dynamic shared memory.
+    ///
+    /// # Safety
+    /// As for `params`.
+    unsafe fn allow_shared_memory(&self, _function: Handle, _bytes: u32) -> Result<(), Status> {
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! HIP's side of the shared driver.
+//!
+//! A HIP context is only a name for its device. So a separate context is the same one to HIP,
+//! and is separate in what the core keeps: its streams, memory and failures.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+use std::sync::{Mutex, PoisonError};
+
+use super::ffi::{self, HipApi};
+use super::{compile, image};
+use crate::driver::gpu::{Api, Attributes, Handle, Kernels, Status, Traits, Vendor, output, text};
+use crate::driver::library::Library;
+use crate::driver::{ContextFlags, ContextKind};
+use crate::error::Result;
+
+pub(super) const TRAITS: Traits = Traits {
+    name: "hip",
+    // Not `hipErrorLaunchFailure`, which a launch also gives for too many threads.
+    faults: &[ffi::ECC_UNCORRECTABLE, ffi::ILLEGAL_ADDRESS, ffi::LAUNCH_TIMEOUT, ffi::ASSERT],
+    extra_end: ffi::EXTRA_END,
+    max_threads_per_axis: u32::MAX as u64,
+    attributes: Attributes {
+        compute_units: ffi::MULTIPROCESSORS,
+        threads_per_block: ffi::THREADS_PER_BLOCK,
+        block_extent: [ffi::BLOCK_X, ffi::BLOCK_Y, ffi::BLOCK_Z],
+        grid_extent: [ffi::GRID_X, ffi::GRID_Y, ffi::GRID_Z],
+        shared_memory: ffi::SHARED_MEMORY,
+        shared_memory_on_request: ffi::SHARED_MEMORY,
+    },
+};
+
+/// A version is its major number times this, plus its minor number times `MINOR`, plus a build.
+const MAJOR: c_int = 10_000_000;
+const MINOR: c_int = 100_000;
+
+pub(super) struct Hip {
+    shared: Api,
+    own: HipApi,
+    /// The devices whose flags we have changed from what they were.
+    flagged: Mutex<BTreeSet<c_int>>,
+}
+
+impl Hip {
+    pub fn load(library: &Library, shared: Api) -> Result<Self> {
+        Ok(Self { shared, own: HipApi::load(library)?, flagged: Mutex::default() })
+    }
+
+    /// HIP cannot say whether another library uses the device, so `Auto` leaves its flags alone,
+    /// unless they are ours.
+    fn offer_flags(&self, device: c_int, flags: ContextFlags) -> Result<(), Status> {
+        let mut flagged = self.flagged.lock().unwrap_or_else(PoisonError::into_inner);
+        if flags != ContextFlags::Auto {
+            flagged.insert(device);
+        } else if !flagged.remove(&device) {
+            return Ok(());
+        }
+        // SAFETY: both take only integers.
+        unsafe {
+            (self.own.set_device)(device).ok()?;
+            (self.own.set_device_flags)(flags.bits()).ok()
+        }
+    }
+
+    /// While any thread captures a graph, HIP by default fails other threads' allocations and
+    /// queries, and ruins the capture. None of ours touches a capturing stream.
+    fn ignore_graph_captures(&self) {
+        thread_local!(static DONE: Cell<bool> = const { Cell::new(false) });
+        if !DONE.replace(true) {
+            let mut mode = ffi::CAPTURE_RELAXED;
+            // SAFETY: it swaps one integer.
+            let _ = unsafe { (self.own.exchange_capture_mode)(&mut mode) };
+        }
+    }
+}
+
+impl Vendor for Hip {
+    fn explain(&self, status: Status) -> String {
+        // SAFETY: each gives a static string, for any code.
+        let [name, meaning] =
+            [self.own.error_name, self.own.error_text].map(|call| unsafe { text(call(status)) });
+        // In older releases the meaning is only the name again.
+        if name == meaning { name } else { format!("{name} ({meaning})") }
+    }
+
+    fn version_text(&self, version: c_int) -> String {
+        format!("HIP {}.{}.{}", version / MAJOR, version % MAJOR / MINOR, version % MINOR)
+    }
+
+    fn open(
+        &self,
+        device: c_int,
+        kind: ContextKind,
+        flags: Option<ContextFlags>,
+    ) -> Result<Handle, Status> {
+        if let (ContextKind::Primary, Some(flags)) = (kind, flags) {
+            self.offer_flags(device, flags)?;
+        }
+        // SAFETY: it writes one handle.
+        output(|context| unsafe { (self.own.primary_retain)(context, device) })
+    }
+
+    unsafe fn bind(&self, device: c_int, _context: Handle) -> Result<(), Status> {
+        self.ignore_graph_captures();
+        // SAFETY: it takes only an integer.
+        unsafe { (self.own.set_device)(device) }.ok()
+    }
+
+    unsafe fn close(&self, device: c_int, _kind: ContextKind, _context: Handle) {
+        // SAFETY: this balances `open`.
+        let _ = unsafe { (self.own.primary_release)(device) };
+    }
+
+    fn inspect(&self, image: &[u8]) -> Result<Option<Kernels>> {
+        image::inspect(image)
+    }
+
+    fn compile(&self, _device: c_int, source: &str) -> Result<Vec<u8>> {
+        // SAFETY: it writes one integer.
+        let version = output(|version| unsafe { (self.shared.version)(version) }).unwrap_or(0);
+        compile::build(&compile::library(version / MAJOR)?, None, source)
+    }
+}
