@@ -30,9 +30,11 @@ export OFFLOAD_BUNDLER=clang-offload-bundler-15
 export KERNSTREAM_CUDA_LIBRARY="$runtimes/cuda-compat/libcuda.so.1"
 export KERNSTREAM_NVRTC_LIBRARY="$CUDA_TOOLKIT/lib/libnvrtc.so.13"
 
-# Debian's HIP 5, found as a user's would be.
+cargo test --lib -- --ignored driver::declare driver::cuda
+
+# Debian's HIP 5, found as a user's would be. Then HIP 6, whose own libstdc++ must load first.
 cargo test --lib -- --ignored driver::hip::tests::real_libraries
 
 export KERNSTREAM_HIP_LIBRARY="$runtimes/lib/libamdhip64.so.6"
 export KERNSTREAM_HIPRTC_LIBRARY="$runtimes/lib/libhiprtc.so.6"
-cargo test --lib -- --ignored driver::declare driver::cuda driver::hip
+cargo test --lib -- --ignored driver::hip
