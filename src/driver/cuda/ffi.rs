@@ -10,11 +10,13 @@ functions! {
     required {
         error_name = "cuGetErrorName": fn(status: Status, name: *mut *const c_char) -> Status;
         error_text = "cuGetErrorString": fn(status: Status, text: *mut *const c_char) -> Status;
-        primary_retain = "cuDevicePrimaryCtxRetain": fn(context: *mut Handle, device: c_int) -> Status;
+        primary_retain = "cuDevicePrimaryCtxRetain":
+            fn(context: *mut Handle, device: c_int) -> Status;
         primary_release = "cuDevicePrimaryCtxRelease_v2": fn(device: c_int) -> Status;
         primary_state = "cuDevicePrimaryCtxGetState":
             fn(device: c_int, flags: *mut c_uint, active: *mut c_int) -> Status;
-        primary_set_flags = "cuDevicePrimaryCtxSetFlags_v2": fn(device: c_int, flags: c_uint) -> Status;
+        primary_set_flags = "cuDevicePrimaryCtxSetFlags_v2":
+            fn(device: c_int, flags: c_uint) -> Status;
         /// Later versions take more, and older drivers lack them.
         context_create = "cuCtxCreate_v2":
             fn(context: *mut Handle, flags: c_uint, device: c_int) -> Status;

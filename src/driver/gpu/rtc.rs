@@ -11,12 +11,14 @@ use crate::error::{Error, ErrorKind, Result};
 functions! {
     pub(crate) struct Compiler;
     required {
-        explain = "nvrtcGetErrorString" | "hiprtcGetErrorString": fn(status: Status) -> *const c_char;
+        explain = "nvrtcGetErrorString" | "hiprtcGetErrorString":
+            fn(status: Status) -> *const c_char;
         create = "nvrtcCreateProgram" | "hiprtcCreateProgram": fn(
             program: *mut Handle, source: *const c_char, name: *const c_char,
             header_count: c_int, headers: *const *const c_char, names: *const *const c_char,
         ) -> Status;
-        destroy = "nvrtcDestroyProgram" | "hiprtcDestroyProgram": fn(program: *mut Handle) -> Status;
+        destroy = "nvrtcDestroyProgram" | "hiprtcDestroyProgram":
+            fn(program: *mut Handle) -> Status;
         compile = "nvrtcCompileProgram" | "hiprtcCompileProgram":
             fn(program: Handle, count: c_int, options: *const *const c_char) -> Status;
         log_size = "nvrtcGetProgramLogSize" | "hiprtcGetProgramLogSize":

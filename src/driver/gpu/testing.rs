@@ -62,10 +62,8 @@ pub(crate) fn assert_resolve(library: &Library, symbols: &[&str]) {
     // SAFETY: nothing is called.
     let absent =
         |symbol: &&&str| unsafe { library.optional::<unsafe extern "C" fn()>(symbol) }.is_none();
-    assert_eq!(
-        symbols.iter().filter(absent).collect::<Vec<_>>(),
-        [""; 0].iter().collect::<Vec<_>>()
-    );
+    let missing: Vec<_> = symbols.iter().filter(absent).collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 /// On a machine with no such device, the error names the vendor's `code` for that.
@@ -105,7 +103,9 @@ pub(crate) fn assert_conformance_kernels(kernels: &Kernels) {
 pub(crate) const MIXED_SOURCE: &str = r#"
     struct Pair { char a; double b; };
     __device__ __noinline__ float triple(float v) { return 3 * v; }
-    extern "C" __global__ void mixed(char c, float *y, Pair p, short n) { *y = triple(c + p.b + n); }
+    extern "C" __global__ void mixed(char c, float *y, Pair p, short n) {
+        *y = triple(c + p.b + n);
+    }
     extern "C" __global__ void bare() {}"#;
 
 pub(crate) fn assert_mixed_kernels(kernels: &Kernels) {

@@ -12,9 +12,11 @@ functions! {
         error_text = "hipGetErrorString": fn(status: Status) -> *const c_char;
         set_device = "hipSetDevice": fn(device: c_int) -> Status;
         set_device_flags = "hipSetDeviceFlags": fn(flags: c_uint) -> Status;
-        primary_retain = "hipDevicePrimaryCtxRetain": fn(context: *mut Handle, device: c_int) -> Status;
+        primary_retain = "hipDevicePrimaryCtxRetain":
+            fn(context: *mut Handle, device: c_int) -> Status;
         primary_release = "hipDevicePrimaryCtxRelease": fn(device: c_int) -> Status;
-        exchange_capture_mode = "hipThreadExchangeStreamCaptureMode": fn(mode: *mut c_int) -> Status;
+        exchange_capture_mode = "hipThreadExchangeStreamCaptureMode":
+            fn(mode: *mut c_int) -> Status;
     }
 }
 
