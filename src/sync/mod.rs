@@ -1,0 +1,58 @@
+//! The concurrent protocols, generic and checked by loom. `README.md` beside this file argues
+//! that no wake-up is lost, and says who may touch each field.
+
+mod clock;
+mod counted;
+mod offload;
+mod pool;
+mod queue;
+mod run_state;
+mod shim;
+mod slot;
+mod spin;
+mod timeline;
+mod timer;
+mod verdict;
+mod worker;
+
+pub use clock::Stamp;
+pub use counted::Counted;
+pub use offload::Disposal;
+pub use pool::{Job, Lane, Pool};
+pub use queue::{Cursor, Node, Producer};
+pub use run_state::RunState;
+pub(crate) use shim::thread_local;
+pub use shim::{Condvar, LOOM, Mutex, UnsafeCell, atomic, catch_panic};
+pub use slot::{Erase, Slot};
+pub use spin::{Eagerness, LastCore, Patience, burst, spin_until};
+pub use timeline::{Timeline, WaitKey};
+pub use timer::{Alarm, Timer};
+pub use verdict::{Decision, Verdict};
+pub use worker::Worker;
+
+/// Keeps a value off its neighbours' cache lines.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub struct Padded<T>(pub T);
+
+impl<T> std::ops::Deref for Padded<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// Wakes a waker that may be a user's. Its panic must not take a worker with it.
+#[inline]
+fn wake(waker: std::task::Waker) {
+    let _ = catch_panic(|| waker.wake());
+}
+
+/// A number that no other call in this process gets. Only ever compared, so loom need not see it.
+pub fn unique_id() -> u64 {
+    use std::sync::atomic::{AtomicU64, Ordering};
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}

@@ -1,0 +1,189 @@
+//! A stream's tasks: a linked list that one producer extends and one consumer follows, with no
+//! lock between the two. The producer owns the nodes, and reuses those that nobody needs.
+
+use std::collections::VecDeque;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::atomic::AtomicPtr;
+use super::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::{Counted, LOOM};
+
+/// The most spare nodes that `trim` leaves, and the most that wait for handles to be dropped.
+const SPARE_NODES: usize = if LOOM { 2 } else { 4096 };
+
+/// Null, the next node, or `parked()`.
+type Link<T> = AtomicPtr<Node<T>>;
+
+/// In the last link: the consumer has stopped looking, and must be woken.
+fn parked<T>() -> *mut Node<T> {
+    ptr::dangling_mut()
+}
+
+#[repr(C, align(64))]
+pub struct Node<T> {
+    next: Link<T>,
+    pub item: T,
+}
+
+/// Items are numbered from 1.
+pub struct Producer<T> {
+    first_link: Arc<Link<T>>,
+    /// The nodes up to and including number `pushed`, in order.
+    linked: VecDeque<Counted<Node<T>>>,
+    /// Nodes that the consumer is done with, but that still had a handle.
+    lent: VecDeque<Counted<Node<T>>>,
+    pushed: u64,
+    /// As last read, since each read takes a cache line from the consumer.
+    retired: u64,
+}
+
+/// A place in the list. It starts out parked.
+pub struct Cursor<T>(NonNull<Link<T>>);
+
+// SAFETY: a cursor gives only shared access to items.
+unsafe impl<T: Sync> Send for Cursor<T> {}
+
+impl<T> Producer<T> {
+    pub fn new() -> (Self, Cursor<T>) {
+        let first_link = Arc::new(Link::new(parked()));
+        let cursor = Cursor(NonNull::from(&*first_link));
+        let (linked, lent) = Default::default();
+        (Self { first_link, linked, lent, pushed: 0, retired: 0 }, cursor)
+    }
+
+    /// Whether `limit` items are unretired.
+    #[inline]
+    pub fn is_full(&self, limit: u64, retired: impl FnOnce() -> u64) -> bool {
+        self.pushed - self.retired >= limit && self.pushed - retired() >= limit
+    }
+
+    /// Appends an item, reused or else made by `make`, after `fill` has written it. Also says
+    /// whether the consumer had parked.
+    ///
+    /// # Safety
+    /// `retired` acquires a count n such that no cursor will use an item up to n again, and every
+    /// cursor has passed item n.
+    #[inline]
+    pub unsafe fn push(
+        &mut self,
+        retired: impl FnOnce() -> u64,
+        make: impl FnOnce() -> T,
+        fill: impl FnOnce(&mut T, u64),
+    ) -> (Counted<Node<T>>, bool) {
+        let spare = self.take_spare().or_else(|| {
+            self.retired = retired();
+            self.take_spare()
+        });
+        let mut node = spare.unwrap_or_else(|| new_node(make));
+        let unique = node.get_mut().expect("a spare node has no other handle");
+        unique.next = Link::new(ptr::null_mut());
+        self.pushed += 1;
+        fill(&mut unique.item, self.pushed);
+
+        let handle = node.clone();
+        let last_link = self.linked.back().map_or(&*self.first_link, |last| &last.next);
+        let was = last_link.swap(node.as_ptr().cast_mut(), Release);
+        self.linked.push_back(node);
+        (handle, was == parked())
+    }
+
+    /// How many nodes the consumer is done with. It still needs the link of the last retired one.
+    #[inline]
+    fn finished(&self) -> usize {
+        (self.linked.len() as u64).saturating_sub(self.pushed - self.retired + 1) as usize
+    }
+
+    #[inline]
+    fn take_spare(&mut self) -> Option<Counted<Node<T>>> {
+        if let Some(front) = self.lent.front() {
+            // Handles mostly go oldest first; the middle one gets past those that are kept.
+            let middle = self.lent.len() / 2;
+            if !front.is_shared() {
+                return self.lent.pop_front();
+            } else if !self.lent[middle].is_shared() {
+                return self.lent.swap_remove_front(middle);
+            }
+        }
+        for _ in 0..self.finished() {
+            let node = self.linked.pop_front()?;
+            if !node.is_shared() {
+                return Some(node);
+            }
+            if self.lent.len() == SPARE_NODES {
+                self.lent.pop_front();
+            }
+            self.lent.push_back(node);
+        }
+        None
+    }
+
+    /// Whether `trim` could free anything.
+    #[inline]
+    pub fn is_swollen(&self) -> bool {
+        self.linked.len() > SPARE_NODES
+    }
+
+    /// Takes out the spare nodes that a burst left, for the caller to drop.
+    ///
+    /// # Safety
+    /// `retired` is as for `push`.
+    pub unsafe fn trim(&mut self, retired: u64) -> Vec<Counted<Node<T>>> {
+        self.retired = retired;
+        let surplus = self.linked.len().saturating_sub(SPARE_NODES).min(self.finished());
+        let surplus = self.linked.drain(..surplus).collect();
+        self.linked.shrink_to(SPARE_NODES);
+        surplus
+    }
+
+    /// The nodes numbered above `count`, in order.
+    pub fn after(&self, count: u64) -> impl Iterator<Item = &Counted<Node<T>>> {
+        let later = self.pushed.saturating_sub(count) as usize;
+        self.linked.range(self.linked.len().saturating_sub(later)..)
+    }
+}
+
+#[cold]
+fn new_node<T>(make: impl FnOnce() -> T) -> Counted<Node<T>> {
+    Counted::new(Node { next: Link::new(ptr::null_mut()), item: make() })
+}
+
+impl<T> Clone for Cursor<T> {
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
+impl<T> Cursor<T> {
+    /// The next node, if it has been pushed.
+    ///
+    /// # Safety
+    /// The producer is alive, and the item is not used once it has been counted as retired.
+    #[inline]
+    pub unsafe fn peek<'a>(&self) -> Option<&'a Node<T>> {
+        // SAFETY: the producer keeps the node that a cursor stands on, by `push`'s contract.
+        let next = unsafe { self.0.as_ref() }.load(Acquire);
+        // SAFETY: `push` published the node, and keeps it until it is retired.
+        (next != parked()).then_some(unsafe { next.as_ref() }).flatten()
+    }
+
+    /// Moves past `node`, which `peek` returned.
+    #[inline]
+    pub fn pass(&mut self, node: &Node<T>) {
+        self.0 = NonNull::from(&node.next);
+    }
+
+    /// Asks the next `push` to report that the consumer has parked. False if that push has
+    /// already happened.
+    ///
+    /// # Safety
+    /// The producer is alive.
+    #[inline]
+    #[must_use]
+    pub unsafe fn park(&self) -> bool {
+        // SAFETY: as in `peek`.
+        let link = unsafe { self.0.as_ref() };
+        let swapped = link.compare_exchange(ptr::null_mut(), parked(), Relaxed, Relaxed);
+        swapped.is_ok() || swapped == Err(parked())
+    }
+}

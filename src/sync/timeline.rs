@@ -1,0 +1,189 @@
+//! A count that only grows, and those who wait for it to reach a number.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use smallvec::SmallVec;
+
+use super::Mutex;
+use super::atomic::AtomicU64;
+use super::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Set while the lists may hold something, which sends `advance` through the lock.
+const WATCHED: u64 = 1;
+/// Wakers taken out per visit to the lock, so that waking never allocates.
+const WAKE_BATCH: usize = 8;
+
+#[derive(Default)]
+#[repr(C)]
+pub struct Timeline {
+    /// The count, shifted left by one, and `WATCHED`.
+    word: AtomicU64,
+    watchers: Mutex<Watchers>,
+}
+
+/// Both lists are sorted by the number awaited.
+#[derive(Default)]
+struct Watchers {
+    last_id: u64,
+    wakers: VecDeque<(WaitKey, Waker)>,
+    holds: VecDeque<(u64, Arc<dyn Send + Sync>)>,
+}
+
+/// A waiter's place in a timeline. The default is no place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WaitKey {
+    target: u64,
+    id: u64,
+}
+
+impl Watchers {
+    fn find(&self, key: WaitKey) -> Result<usize, usize> {
+        self.wakers.binary_search_by_key(&key, |(key, _)| *key)
+    }
+
+    fn remove(&mut self, key: WaitKey) -> Option<Waker> {
+        let index = self.find(key).ok()?;
+        self.wakers.remove(index).map(|(_, waker)| waker)
+    }
+}
+
+impl Timeline {
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.word.load(Acquire) >> 1
+    }
+
+    #[inline]
+    pub fn has_reached(&self, target: u64) -> bool {
+        self.count() >= target
+    }
+
+    /// Raises the count to `to`. What was held until then is dropped before anyone can see it.
+    #[inline]
+    pub fn advance(&self, to: u64) {
+        let unwatched = |word| (word & WATCHED == 0).then(|| u64::max(word, to << 1));
+        if self.word.fetch_update(Release, Relaxed, unwatched).is_err() {
+            self.advance_watched(to);
+        }
+    }
+
+    fn advance_watched(&self, to: u64) {
+        let mut watchers = self.watchers.lock();
+        while watchers.holds.front().is_some_and(|(until, _)| *until <= to) {
+            let held = watchers.holds.pop_front();
+            drop(watchers);
+            drop(held);
+            watchers = self.watchers.lock();
+        }
+        loop {
+            let due = watchers.wakers.partition_point(|(key, _)| key.target <= to);
+            let batch = watchers.wakers.drain(..due.min(WAKE_BATCH));
+            let batch: SmallVec<[Waker; WAKE_BATCH]> = batch.map(|(_, waker)| waker).collect();
+            let watched = u64::from(!watchers.wakers.is_empty() || !watchers.holds.is_empty());
+            let raised = |word| Some(u64::max(word >> 1, to) << 1 | watched);
+            let _ = self.word.fetch_update(Release, Relaxed, raised);
+            drop(watchers);
+            batch.into_iter().for_each(super::wake);
+            if due <= WAKE_BATCH {
+                return;
+            }
+            watchers = self.watchers.lock();
+        }
+    }
+
+    /// Whether `target` is reached. If not, `waker` takes the place that `key` had, and is woken
+    /// once: when it is reached, or by `wake_at` or `wake_all`.
+    #[inline]
+    pub fn poll(&self, target: u64, key: &mut WaitKey, waker: &Waker) -> bool {
+        self.has_reached(target) || self.register(target, key, waker.clone())
+    }
+
+    fn register(&self, target: u64, key: &mut WaitKey, waker: Waker) -> bool {
+        // Declared first, so that it is dropped after the lock is released.
+        let _stale;
+        let mut watchers = self.watchers.lock();
+        if self.word.fetch_or(WATCHED, Acquire) >> 1 >= target {
+            return true;
+        }
+        _stale = watchers.remove(*key);
+        watchers.last_id += 1;
+        *key = WaitKey { target, id: watchers.last_id };
+        let (Ok(index) | Err(index)) = watchers.find(*key);
+        watchers.wakers.insert(index, (*key, waker));
+        false
+    }
+
+    /// Gives up a place, so that abandoned waits do not pile up.
+    #[inline]
+    pub fn forget(&self, key: &mut WaitKey) {
+        let key = std::mem::take(key);
+        if key.id != 0 && !self.has_reached(key.target) {
+            let waker = self.watchers.lock().remove(key);
+            drop(waker);
+        }
+    }
+
+    /// Wakes those who wait for exactly `target`, though it is not reached.
+    pub fn wake_at(&self, target: u64) {
+        self.wake_between(target, target);
+    }
+
+    /// Wakes everyone, to look at something other than the count.
+    pub fn wake_all(&self) {
+        self.wake_between(0, u64::MAX);
+    }
+
+    fn wake_between(&self, first: u64, last: u64) {
+        let mut watchers = self.watchers.lock();
+        let start = watchers.wakers.partition_point(|(key, _)| key.target < first);
+        let end = watchers.wakers.partition_point(|(key, _)| key.target <= last);
+        let woken: Vec<_> = watchers.wakers.drain(start..end).collect();
+        drop(watchers);
+        woken.into_iter().for_each(|(_, waker)| super::wake(waker));
+    }
+
+    /// Keeps `value` alive until `target` is reached.
+    pub fn hold(&self, target: u64, value: Arc<dyn Send + Sync>) {
+        let mut watchers = self.watchers.lock();
+        if self.word.fetch_or(WATCHED, Acquire) >> 1 < target {
+            let index = watchers.holds.partition_point(|(until, _)| *until <= target);
+            watchers.holds.insert(index, (target, value));
+        }
+    }
+
+    /// Waits until `check` gives a value. It runs before each sleep and after registering, with
+    /// the count; `Err` names the count to wait for.
+    pub async fn until<T>(&self, mut check: impl FnMut(u64) -> Result<T, u64>) -> T {
+        struct Place<'a>(&'a Timeline, WaitKey);
+        impl Drop for Place<'_> {
+            fn drop(&mut self) {
+                self.0.forget(&mut self.1);
+            }
+        }
+
+        let mut place = Place(self, WaitKey::default());
+        poll_fn(|cx| {
+            let mut registered = None;
+            loop {
+                match check(self.count()) {
+                    Ok(value) => return Poll::Ready(value),
+                    Err(target) if registered.is_some_and(|at| at <= target) => {
+                        return Poll::Pending;
+                    }
+                    Err(target) => {
+                        registered =
+                            (!self.poll(target, &mut place.1, cx.waker())).then_some(target);
+                    }
+                }
+            }
+        })
+        .await
+    }
+
+    pub async fn reach(&self, target: u64) {
+        self.until(|count| if count >= target { Ok(()) } else { Err(target) }).await;
+    }
+}

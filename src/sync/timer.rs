@@ -1,0 +1,98 @@
+//! Wakes wakers at deadlines. It borrows a thread from a pool, and only while an alarm is set.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::{Condvar, LOOM, Mutex, Pool, Stamp};
+
+type Key = (Stamp, u64);
+
+pub struct Timer {
+    pool: Arc<Pool>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    alarms: BTreeMap<Key, Waker>,
+    last_id: u64,
+    ticking: bool,
+}
+
+/// Dropping it cancels it.
+pub struct Alarm {
+    timer: Arc<Timer>,
+    key: Key,
+}
+
+impl Timer {
+    pub fn new(pool: Arc<Pool>) -> Arc<Self> {
+        Arc::new(Self { pool, state: Mutex::default(), changed: Condvar::default() })
+    }
+
+    /// Wakes `waker` after `delay`. Under loom only `fire_all` does.
+    pub fn set(self: &Arc<Self>, delay: Duration, waker: Waker) -> io::Result<Alarm> {
+        let mut state = self.state.lock();
+        if !state.ticking && !LOOM {
+            let timer = Arc::clone(self);
+            self.pool.spawn(move || timer.tick())?;
+            state.ticking = true;
+        }
+        state.last_id += 1;
+        let key = (Stamp::now().after(delay), state.last_id);
+        state.alarms.insert(key, waker);
+        if state.alarms.keys().next() == Some(&key) {
+            self.changed.notify_one();
+        }
+        Ok(Alarm { timer: Arc::clone(self), key })
+    }
+
+    /// Fires every alarm now, and says how many there were.
+    pub fn fire_all(&self) -> usize {
+        let alarms = std::mem::take(&mut self.state.lock().alarms);
+        self.changed.notify_one();
+        alarms.into_values().map(super::wake).count()
+    }
+
+    fn tick(&self) {
+        let mut state = self.state.lock();
+        while let Some(first) = state.alarms.first_entry() {
+            let left = first.key().0.since(Stamp::now());
+            if left.is_zero() {
+                let waker = first.remove();
+                drop(state);
+                super::wake(waker);
+                state = self.state.lock();
+            } else {
+                state = self.changed.wait_for(state, left).0;
+            }
+        }
+        state.ticking = false;
+    }
+}
+
+impl Alarm {
+    /// Whether it has yet to fire, and will within `time`.
+    pub fn fires_within(&self, time: Duration) -> bool {
+        self.key.0 <= Stamp::now().after(time) && !self.has_fired()
+    }
+
+    pub fn has_fired(&self) -> bool {
+        !self.timer.state.lock().alarms.contains_key(&self.key)
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        let mut state = self.timer.state.lock();
+        let waker = state.alarms.remove(&self.key);
+        if waker.is_some() && state.alarms.is_empty() {
+            self.timer.changed.notify_one();
+        }
+        drop(state);
+    }
+}

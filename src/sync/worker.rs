@@ -1,0 +1,98 @@
+//! What a job can ask of the thread that runs it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pool::Shared;
+use super::spin::Backoff;
+use super::{Job, LOOM, Lane, Patience, spin_until};
+
+pub struct Worker<'a> {
+    pool: &'a Arc<Shared>,
+    nested: bool,
+    lane: Cell<Lane>,
+    /// The addresses of the last two different jobs.
+    recent: Cell<[usize; 2]>,
+    /// Whether the running job is one of those: ping-pong, and not a crowd.
+    familiar: Cell<bool>,
+    backoff: Backoff,
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(pool: &'a Arc<Shared>) -> Self {
+        let (recent, familiar, backoff) = Default::default();
+        Self { pool, nested: false, lane: Cell::new(Lane(0)), recent, familiar, backoff }
+    }
+
+    pub(super) fn nested(pool: &'a Arc<Shared>) -> Self {
+        Self { nested: true, ..Self::new(pool) }
+    }
+
+    pub(super) fn begin(&self, job: &Arc<dyn Job>, lane: Lane) {
+        let (address, recent) = (Arc::as_ptr(job).addr(), self.recent.get());
+        self.lane.set(lane);
+        self.familiar.set(recent.contains(&address));
+        if recent[0] != address {
+            self.recent.set([address, recent[0]]);
+        }
+    }
+
+    /// How many threads the pool may have.
+    pub fn pool_size(&self) -> usize {
+        self.pool.max_threads
+    }
+
+    /// Queues a job in the running job's lane.
+    pub fn submit(&self, job: Arc<dyn Job>) {
+        self.pool.submit(job, self.lane.get());
+    }
+
+    /// Whether a job waits that is at least as urgent as the running one.
+    #[inline]
+    pub fn has_rival(&self) -> bool {
+        self.pool.has_jobs(self.lane.get().0)
+    }
+
+    /// Whether a job waits that is more urgent than the running one.
+    #[inline]
+    pub fn is_outranked(&self) -> bool {
+        self.pool.has_jobs(self.lane.get().0 + 1)
+    }
+
+    /// Runs every such job.
+    #[inline]
+    pub fn give_way(&self) {
+        if self.is_outranked() {
+            self.pool.run_nested(self.lane.get().0 + 1);
+        }
+    }
+
+    /// Spins for up to `limit` until `ready`, if that is likely to pay, and says whether it came.
+    /// After `false` the job must return without running anything, since other jobs may be
+    /// counting on this worker.
+    #[inline]
+    pub fn linger(
+        &self,
+        patience: Patience,
+        limit: Duration,
+        mut ready: impl FnMut() -> bool,
+    ) -> bool {
+        let worthwhile = match patience {
+            Patience::None => false,
+            Patience::Adaptive => !LOOM && self.familiar.get() && self.backoff.allows(),
+            Patience::Spin | Patience::Yield => true,
+        };
+        if !worthwhile || self.nested || !self.pool.begin_lingering() {
+            return false;
+        }
+        let mut came = false;
+        let in_time = spin_until(patience.stretch(limit), patience == Patience::Yield, || {
+            came = ready();
+            came || self.pool.has_jobs(0)
+        });
+        self.backoff.record(in_time);
+        self.pool.end_lingering(came);
+        came
+    }
+}
