@@ -38,6 +38,7 @@ enum Entry {
 pub(crate) struct ArgBuffer {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
+    written: Vec<usize>,
 }
 
 // SAFETY: the pointers stand for `&dyn Memory`, and `Memory` is `Sync`.
@@ -49,6 +50,18 @@ impl ArgBuffer {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.entries.clear();
+        self.written.clear();
+    }
+
+    /// Says that the kernel may write the buffer that was pushed last.
+    pub fn mark_written(&mut self) {
+        self.written.push(self.entries.len() - 1);
+    }
+
+    /// Whether the kernel may write argument `index`.
+    #[allow(dead_code, reason = "only OpenCL asks")]
+    pub fn is_written(&self, index: usize) -> bool {
+        self.written.contains(&index)
     }
 
     /// # Safety
@@ -67,6 +80,15 @@ impl ArgBuffer {
     fn store(&mut self, bytes: &[u8]) -> Range<usize> {
         self.bytes.extend_from_slice(bytes);
         self.bytes.len() - bytes.len()..self.bytes.len()
+    }
+
+    /// A `packed` list has one entry, which holds every argument.
+    pub fn as_args(&self, packed: bool) -> Args<'_> {
+        match self.iter().next().filter(|_| packed) {
+            Some(Arg::Buffer(region)) => Args::Device(region),
+            Some(Arg::Value(bytes) | Arg::Inline(bytes)) => Args::Host(bytes),
+            None => Args::List(self),
+        }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Arg<'_>> + Clone {

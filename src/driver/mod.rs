@@ -10,6 +10,7 @@ pub(crate) mod cpu;
 mod fenced;
 mod info;
 mod launch;
+mod lower;
 mod native;
 mod queue;
 mod staging;
@@ -44,6 +45,7 @@ pub use launch::{Param, ParamKind};
 pub use native::NativeHandles;
 pub(crate) use native::{Fence, NativeStream, Op};
 pub(crate) use queue::{BlockFn, Command, End, Finished, Issued, Order, Queue};
+pub(crate) use staging::{MAX_STAGED, StagingPool};
 pub(crate) use traits::{
     ALIGNMENT, Context, ContextKind, Device, Engine, Kernel, Memory, Module, Place, Region,
 };

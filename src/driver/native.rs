@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::{Launch, Region};
+use super::{End, Launch, Region};
 use crate::error::{Error, Result};
 
 /// The vendor's own handles behind a stream. On the CPU device both are null.
@@ -23,15 +23,43 @@ pub struct NativeHandles {
 /// `Place::Device`, and a copy's two ends do not overlap.
 #[allow(dead_code, reason = "unused when every vendor feature is off")]
 pub(crate) enum Op<'a> {
-    Upload { from: *const u8, to: Region<'a> },
-    Download { from: Region<'a>, to: *mut u8 },
-    Copy { from: Region<'a>, to: Region<'a> },
+    Upload {
+        from: *const u8,
+        to: Region<'a>,
+    },
+    Download {
+        from: Region<'a>,
+        to: *mut u8,
+    },
+    Copy {
+        from: Region<'a>,
+        to: Region<'a>,
+    },
     /// The pattern's size is one of `Abilities::fill_sizes`, and divides the offset and length.
-    Fill { to: Region<'a>, pattern: &'a [u8] },
+    Fill {
+        to: Region<'a>,
+        pattern: &'a [u8],
+    },
     Launch(Launch<'a>),
     /// User code that enqueues on the stream. Call it once, with the context current and no lock
     /// held. It does not unwind, and may leave another context current.
     Native(&'a mut dyn FnMut(NativeHandles) -> Result<()>),
+}
+
+impl<'a> Op<'a> {
+    /// `None` if neither end is on the device.
+    pub fn copy(from: End<'a>, to: End<'a>) -> Option<Self> {
+        match (from, to) {
+            (End::Device(from), End::Device(to)) => Some(Self::Copy { from, to }),
+            (End::Pinned(from) | End::Pageable(from), End::Device(to)) => {
+                Some(Self::Upload { from, to })
+            }
+            (End::Device(from), End::Pinned(to) | End::Pageable(to)) => {
+                Some(Self::Download { from, to })
+            }
+            _ => None,
+        }
+    }
 }
 
 /// An in-order stream. The core drops it only when it is idle, or its device lost.

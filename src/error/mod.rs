@@ -60,6 +60,15 @@ impl Error {
         Self::new(ErrorKind::TaskFailed, message)
     }
 
+    /// A call on one of the runtime's threads did not return, for this reason.
+    pub(crate) fn offload_failed(reason: String) -> Self {
+        Self::new(ErrorKind::Unavailable, format!("the driver call did not return: {reason}"))
+    }
+
+    pub(crate) fn no_thread(reason: std::io::Error) -> Self {
+        Self::new(ErrorKind::Unavailable, format!("no thread could be started: {reason}"))
+    }
+
     /// The failure of host work. It keeps the text alone, so that the runtime can store it
     /// without ever running a user's destructor under a lock.
     pub(crate) fn from_host(error: &BoxError) -> Self {

@@ -1,0 +1,107 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::memory::HostMemory;
+use super::queue::CpuQueue;
+use crate::driver::{
+    Abilities, Context, ContextFlags, ContextKind, Device, DeviceInfo, DeviceKind, Engine, Memory,
+    Module, Place, Priority,
+};
+use crate::error::Result;
+
+pub(crate) struct CpuDevice(DeviceInfo);
+
+impl CpuDevice {
+    pub fn new(index: usize, workers: usize, memory: u64) -> Self {
+        Self(DeviceInfo {
+            driver: "cpu",
+            index,
+            name: format!("{} host", std::env::consts::ARCH),
+            version: concat!("kernstream ", env!("CARGO_PKG_VERSION")).to_owned(),
+            kind: DeviceKind::Cpu,
+            memory,
+            compute_units: u32::try_from(workers).unwrap_or(u32::MAX),
+            max_threads_per_block: 1 << 20,
+        })
+    }
+}
+
+/// The default memory limit.
+pub(crate) fn physical_memory() -> u64 {
+    #[cfg(all(unix, not(miri)))]
+    {
+        // SAFETY: `sysconf` only reads the system's configuration.
+        let ask = |name| u64::try_from(unsafe { libc::sysconf(name) });
+        if let (Ok(pages), Ok(size)) = (ask(libc::_SC_PHYS_PAGES), ask(libc::_SC_PAGESIZE)) {
+            return pages.saturating_mul(size);
+        }
+    }
+    isize::MAX as u64
+}
+
+impl Device for CpuDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.0
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            built_in: true,
+            max_in_flight: 1,
+            max_streams: usize::MAX,
+            needs_staging: false,
+            stages_inline_args: false,
+            fill_sizes: &[],
+            waits_on_device: false,
+            query_spin: Duration::from_micros(20),
+        }
+    }
+
+    fn open(&self, _: ContextKind, _: ContextFlags) -> Result<Arc<dyn Context>> {
+        Ok(Arc::new(CpuContext))
+    }
+
+    fn recover(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct CpuContext;
+
+impl Context for CpuContext {
+    fn allocate(&self, _: Place, bytes: usize) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(HostMemory::new(bytes)?))
+    }
+
+    fn create_stream(&self, _: Priority) -> Result<Engine> {
+        Ok(Engine::Queue(Box::new(CpuQueue::default())))
+    }
+
+    unsafe fn load(&self, image: &[u8], path: Option<&Path>) -> Result<Arc<dyn Module>> {
+        // SAFETY: the caller's promise.
+        unsafe { module::load(image, path) }
+    }
+
+    unsafe fn compile(&self, source: &str) -> Result<Arc<dyn Module>> {
+        // SAFETY: the caller's promise.
+        unsafe { module::compile(source) }
+    }
+}
+
+#[cfg(feature = "modules")]
+use super::module;
+
+#[cfg(not(feature = "modules"))]
+mod module {
+    use super::{Arc, Module, Path, Result};
+
+    pub unsafe fn load(_: &[u8], _: Option<&Path>) -> Result<Arc<dyn Module>> {
+        Err(crate::error::Error::unsupported("this build lacks the `modules` feature"))
+    }
+
+    pub unsafe fn compile(_: &str) -> Result<Arc<dyn Module>> {
+        // SAFETY: it only refuses.
+        unsafe { load(&[], None) }
+    }
+}

@@ -1,0 +1,13 @@
+//! The built-in device: kernels run on the runtime's own workers, in host memory.
+
+mod bulk;
+mod device;
+mod memory;
+#[cfg(feature = "modules")]
+mod module;
+mod plan;
+mod queue;
+mod team;
+
+pub(crate) use bulk::fill;
+pub(crate) use device::{CpuDevice, physical_memory};

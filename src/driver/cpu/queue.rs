@@ -1,0 +1,143 @@
+//! Runs a stream's task on the worker that has the stream, with help if it is long enough.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::plan::{Body, Plan, pieces};
+use super::team::Team;
+use crate::driver::{Command, End, Finished, Issued, Launch, NativeHandles, Order, Queue};
+use crate::error::{Error, Result};
+use crate::sync::{LOOM, Stamp};
+
+/// Less work than this is over before another worker could wake.
+const SHORT: Duration = Duration::from_micros(20);
+
+std::thread_local! {
+    /// The tasks that were short when this worker last ran their like, by hash.
+    static SHORT_TASKS: [Cell<u64>; 64] = const { [const { Cell::new(0) }; 64] };
+}
+
+#[derive(Default)]
+pub(super) struct CpuQueue {
+    team: Option<Arc<Team>>,
+    #[cfg(feature = "modules")]
+    packed_args: Vec<u128>,
+}
+
+impl CpuQueue {
+    /// The command's blocks, and a number that tells its code from that of others.
+    #[inline]
+    fn plan<'a>(&mut self, command: Command<'a>) -> Result<Option<(Body<'a>, u32, usize)>> {
+        Ok(Some(match command {
+            Command::Closure { body, blocks, identity } => (Body::Closure(body), blocks, identity),
+            Command::Copy { from, to, len } => {
+                (Body::Copy { from: on_host(from)?, to: on_host(to)?, len }, pieces(len, 1), 1)
+            }
+            Command::Fill { to, len, pattern } => {
+                (Body::Fill { to: on_host(to)?, len, pattern }, pieces(len, pattern.len()), 2)
+            }
+            Command::Launch(launch) => self.plan_launch(launch)?,
+            Command::Native(call) => {
+                let handles = NativeHandles { stream: ptr::null_mut(), context: ptr::null_mut() };
+                return call(handles).map(|()| None);
+            }
+            Command::Nothing => return Ok(None),
+            Command::Refused(error) => return Err(error),
+        }))
+    }
+
+    #[cfg(feature = "modules")]
+    fn plan_launch<'a>(&mut self, launch: Launch<'a>) -> Result<(Body<'a>, u32, usize)> {
+        let Launch { kernel, shape, args } = launch;
+        let kernel = (kernel as &dyn std::any::Any).downcast_ref::<super::module::CpuKernel>();
+        let kernel = kernel.ok_or_else(foreign)?;
+        let packed = kernel.pack(args, &mut self.packed_args)?;
+        let blocks = u32::try_from(shape.block_count())
+            .map_err(|_| Error::invalid_argument("the grid has too many blocks"))?;
+        let identity = ptr::from_ref(kernel).addr() ^ shape.threads_per_block() as usize;
+        Ok((Body::Kernel { kernel, shape, packed }, blocks, identity))
+    }
+
+    #[cfg(not(feature = "modules"))]
+    fn plan_launch<'a>(&mut self, _: Launch<'a>) -> Result<(Body<'a>, u32, usize)> {
+        Err(foreign())
+    }
+
+    /// A task whose like was short starts alone, and calls for help only once it is overdue.
+    ///
+    /// # Safety
+    /// As for `Queue::issue`.
+    unsafe fn share(&mut self, plan: Plan<'_>, identity: usize, order: &Order<'_>) -> Issued {
+        let hash = [identity as u64, plan.blocks.into(), order.footprint as u64]
+            .into_iter()
+            .fold(0u64, |hash, part| {
+                (hash.rotate_left(26) ^ part).wrapping_mul(0x9e3779b97f4a7c15)
+            });
+        let entry = (hash >> 58) as usize;
+        let (started, mut done) = (Stamp::now(), 0u32);
+        if !LOOM && SHORT_TASKS.with(|known| known[entry].get() == hash) {
+            while done == 0 || Stamp::now().since(started) < SHORT {
+                let end = done.saturating_mul(2).clamp(1, plan.blocks);
+                // SAFETY: the caller's promise; `done` only grows.
+                let result = unsafe { plan.run(done..end, order.worker) };
+                done = end;
+                if result.is_err() || done == plan.blocks {
+                    return Issued::Done(result);
+                }
+            }
+        }
+
+        let team = self.team.get_or_insert_default();
+        // SAFETY: the caller's promise, which lasts until `poll` has the team's result.
+        let per_block = unsafe { team.lead(plan, done, order.worker) };
+        let short =
+            done == 0 && per_block.is_some_and(|time| time.saturating_mul(plan.blocks) < SHORT);
+        SHORT_TASKS.with(|known| known[entry].set(if short { hash } else { 0 }));
+        team.result().map_or(Issued::Running, Issued::Done)
+    }
+}
+
+fn on_host(end: End<'_>) -> Result<*mut u8> {
+    match end {
+        End::Pinned(pointer) | End::Pageable(pointer) => Ok(pointer),
+        End::Device(_) => Err(foreign()),
+    }
+}
+
+fn foreign() -> Error {
+    Error::invalid_argument("this belongs to another device")
+}
+
+impl Queue for CpuQueue {
+    unsafe fn issue(&mut self, order: &Order<'_>, command: Command<'_>) -> Issued {
+        let (body, blocks, identity) = match self.plan(command) {
+            Ok(Some(planned)) => planned,
+            other => return Issued::Done(other.map(drop)),
+        };
+        let plan = Plan { body, blocks, verdict: order.verdict };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if blocks <= 1 || order.worker.pool_size() == 1 {
+                Issued::Done(plan.run(0..blocks, order.worker))
+            } else {
+                self.share(plan, identity, order)
+            }
+        }
+    }
+
+    fn has_finished(&mut self, _: u64) -> bool {
+        self.team.as_ref().is_some_and(|team| !team.is_busy())
+    }
+
+    fn poll(&mut self, _: u64) -> Option<Finished> {
+        Some(Finished { result: self.team.as_ref()?.result()?, times: None })
+    }
+
+    fn watch(&mut self, waker: &Waker) -> Option<Duration> {
+        self.team.as_ref()?.watch(waker);
+        None
+    }
+}

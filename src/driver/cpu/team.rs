@@ -1,0 +1,133 @@
+//! Several workers running the blocks of one task.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::plan::Plan;
+use crate::error::{Error, Result};
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::{AtomicBool, AtomicU64};
+use crate::sync::{Job, Mutex, Padded, Stamp, Worker};
+
+/// Each worker claims about this many times, so that uneven blocks even out.
+const CLAIMS_PER_WORKER: u64 = 16;
+
+/// One per stream, reused for each of its tasks.
+#[derive(Default)]
+pub(super) struct Team {
+    /// The first block that nobody has claimed. It is reset only while there are no members.
+    unclaimed: Padded<AtomicU64>,
+    /// Whether there are members, for a stream that spins instead of taking the lock.
+    busy: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Present while there may be blocks to claim. Only a member may use it.
+    plan: Option<Plan<'static>>,
+    members: usize,
+    /// How many times this team stands in the pool's queue. An invitation that comes too late
+    /// for one task serves the next.
+    invitations: usize,
+    failure: Option<Error>,
+    stream: Option<Waker>,
+}
+
+impl Team {
+    /// Runs the blocks from `first` on with whoever else is free. Returns when none is left to
+    /// claim, with the time that a block took this worker, if it got one.
+    ///
+    /// # Safety
+    /// As for `Plan::run`, until `result` has returned `Some`.
+    pub unsafe fn lead(
+        self: &Arc<Self>,
+        plan: Plan<'_>,
+        first: u32,
+        worker: &Worker<'_>,
+    ) -> Option<Duration> {
+        // SAFETY: only members use the plan, and `result` waits for them all.
+        let plan = unsafe { std::mem::transmute::<Plan<'_>, Plan<'static>>(plan) };
+        let helpers = worker.pool_size().min((plan.blocks - first) as usize) - 1;
+        let mut state = self.state.lock();
+        self.unclaimed.store(first.into(), Relaxed);
+        self.busy.store(true, Relaxed);
+        state.plan = Some(plan);
+        state.members = 1;
+        let missing = helpers.saturating_sub(state.invitations);
+        state.invitations += missing;
+        drop(state);
+        for _ in 0..missing {
+            worker.submit(Arc::clone(self) as _);
+        }
+        let started = Stamp::now();
+        let ran = self.serve(plan, worker);
+        Stamp::now().since(started).checked_div(ran as u32)
+    }
+
+    /// The caller has counted itself as a member. Returns how many blocks it ran.
+    fn serve(&self, plan: Plan<'_>, worker: &Worker<'_>) -> u64 {
+        let total = u64::from(plan.blocks);
+        let grain = (total / (worker.pool_size() as u64 * CLAIMS_PER_WORKER)).max(1);
+        let (mut ran, mut result) = (0, Ok(()));
+        while result.is_ok() && !plan.verdict.is_abandoned() {
+            let start = self.unclaimed.fetch_add(grain, Relaxed);
+            if start >= total {
+                break;
+            }
+            let end = total.min(start + grain);
+            // SAFETY: the task waits for its members, and the claim is this worker's alone.
+            result = unsafe { plan.run(start as u32..end as u32, worker) };
+            ran += end - start;
+        }
+        if result.is_err() {
+            self.unclaimed.fetch_add(total, Relaxed);
+        }
+
+        let mut state = self.state.lock();
+        state.plan = None;
+        state.failure = state.failure.take().or(result.err());
+        state.members -= 1;
+        if state.members == 0 {
+            self.busy.store(false, Relaxed);
+            let stream = state.stream.take();
+            drop(state);
+            stream.into_iter().for_each(Waker::wake);
+        }
+        ran
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.busy.load(Relaxed)
+    }
+
+    /// The task's result, once every member has left.
+    pub fn result(&self) -> Option<Result<()>> {
+        let mut state = self.state.lock();
+        (state.members == 0).then(|| state.failure.take().map_or(Ok(()), Err))
+    }
+
+    /// Wakes `stream` once every member has left.
+    pub fn watch(&self, stream: &Waker) {
+        let mut state = self.state.lock();
+        if state.members == 0 {
+            drop(state);
+            stream.wake_by_ref();
+        } else {
+            state.stream.get_or_insert_with(|| stream.clone());
+        }
+    }
+}
+
+impl Job for Team {
+    fn run(self: Arc<Self>, worker: &Worker<'_>) -> Option<Arc<dyn Job>> {
+        let mut state = self.state.lock();
+        state.invitations -= 1;
+        let plan = state.plan?;
+        state.members += 1;
+        drop(state);
+        self.serve(plan, worker);
+        None
+    }
+}

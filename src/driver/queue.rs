@@ -1,0 +1,113 @@
+//! What a stream's engine hands its tasks to.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::{Block, Fence, Launch, NativeHandles, Region};
+use crate::error::{Error, Result};
+use crate::sync::{Stamp, Verdict, Worker};
+
+/// A closure kernel with its arguments bound.
+pub(crate) trait BlockFn: Sync {
+    /// # Safety
+    /// The task's hazards have retired, and each index is run at most once.
+    unsafe fn run(&self, block: &Block<'_>);
+}
+
+/// One end of a copy. Only a vendor's queue is given `Device`, and never two host ends.
+#[derive(Clone, Copy)]
+pub(crate) enum End<'a> {
+    Device(Region<'a>),
+    /// Host memory that this context allocated.
+    Pinned(*mut u8),
+    Pageable(*mut u8),
+}
+
+pub(crate) enum Command<'a> {
+    /// Only a point in the stream.
+    Nothing,
+    /// It could not be prepared, and fails in its turn.
+    Refused(Error),
+    Copy {
+        from: End<'a>,
+        to: End<'a>,
+        len: usize,
+    },
+    Fill {
+        to: End<'a>,
+        len: usize,
+        pattern: &'a [u8],
+    },
+    Launch(Launch<'a>),
+    /// For the CPU device alone. Closures of one `identity` are expected to take alike.
+    Closure {
+        body: &'a dyn BlockFn,
+        blocks: u32,
+        identity: usize,
+    },
+    Native(&'a mut dyn FnMut(NativeHandles) -> Result<()>),
+}
+
+/// What a queue is told about a task.
+pub(crate) struct Order<'a> {
+    /// The task's number in its stream.
+    pub ticket: u64,
+    pub verdict: &'a Verdict,
+    /// The bytes that it reads and writes.
+    pub footprint: usize,
+    /// Its times on the device are wanted.
+    pub timed: bool,
+    pub worker: &'a Worker<'a>,
+}
+
+pub(crate) enum Issued {
+    /// Over, and nothing else is in flight.
+    Done(Result<()>),
+    Running,
+    /// It will finish with an error, so nothing more should be issued until it has.
+    Failing,
+}
+
+pub(crate) struct Finished {
+    pub result: Result<()>,
+    /// By the device's clock.
+    pub times: Option<(Stamp, Stamp)>,
+}
+
+/// Runs one stream's commands in order. Only that stream's engine calls it.
+pub(crate) trait Queue: Send {
+    /// # Safety
+    /// What `command` and the verdict point to stays valid, and is not used in conflict, until
+    /// the task is `Done` or `poll` has returned it.
+    unsafe fn issue(&mut self, order: &Order<'_>, command: Command<'_>) -> Issued;
+
+    /// Whether it can take another task before the oldest in flight has finished.
+    fn has_room(&self) -> bool {
+        false
+    }
+
+    /// Lets the last task issued be seen to finish without waiting for later ones.
+    fn fence(&mut self) {}
+
+    /// Fences, and sends off what was issued.
+    fn flush(&mut self) {}
+
+    /// Holds the task numbered `ticket` on the device until `fence` is reached.
+    fn wait(&mut self, _ticket: u64, _fence: Arc<dyn Fence>) {}
+
+    /// Whether `poll` would return the oldest task in flight.
+    fn has_finished(&mut self, ticket: u64) -> bool;
+
+    /// The end of the oldest task in flight, which is numbered `ticket`.
+    fn poll(&mut self, ticket: u64) -> Option<Finished>;
+
+    /// The engine is going to sleep until `waker` is woken or, if a time is returned, until then.
+    fn watch(&mut self, waker: &Waker) -> Option<Duration>;
+
+    /// The device is lost. Says whether the tasks in flight were given up, in which case the
+    /// device may still be using their memory; if not, they finish as usual.
+    fn give_up(&mut self) -> bool {
+        false
+    }
+}
