@@ -1,0 +1,169 @@
+//! Waiting for everything that was submitted so far.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use smallvec::SmallVec;
+
+use super::{Channel, Event, Failure, Track, Waiter};
+use crate::error::{Error, Noted, Result};
+
+/// The tasks that one stream had when a join or an event was made. While it lives, the stream's
+/// ledger keeps what it may have to report.
+pub(crate) struct Cover {
+    track: Arc<Track>,
+    through: u64,
+    anchor: u64,
+    stops_seen: u64,
+}
+
+impl Cover {
+    /// For a join: others will report from its end, once it has consumed that far. `None` if
+    /// there is nothing to wait for or to report.
+    pub fn for_join(track: &Arc<Track>, channel: Channel) -> Option<Self> {
+        let mut ledger = track.ledger.lock();
+        let through = track.submitted();
+        if track.retired.has_reached(through) && ledger.outstanding(channel).is_none() {
+            return None;
+        }
+        ledger.anchor(through);
+        let stops_seen = ledger.stops_so_far();
+        Some(Self { track: Arc::clone(track), through, anchor: through, stops_seen })
+    }
+
+    /// For an event: it reports from where the stream's joins have got to now, whatever they
+    /// consume later.
+    pub fn for_event(track: &Arc<Track>) -> Self {
+        let mut ledger = track.ledger.lock();
+        let anchor = ledger.consumed(Channel::Stream);
+        ledger.anchor(anchor);
+        let (through, stops_seen) = (track.submitted(), ledger.stops_so_far());
+        Self { track: Arc::clone(track), through, anchor, stops_seen }
+    }
+
+    pub fn through(&self) -> u64 {
+        self.through
+    }
+
+    /// What an event's cover reports, so far.
+    pub fn report(&self) -> Result<()> {
+        let ledger = self.track.ledger.lock();
+        let failure = ledger.report(self.anchor, self.through, self.stops_seen);
+        failure.map_or(Ok(()), |failure| Err(failure.error.clone()))
+    }
+
+    /// What a join's cover reports, which is then consumed.
+    fn consume(&self, channel: Channel) -> Option<Failure> {
+        if let Err(error) = self.track.scope.check_alive() {
+            return Some(Failure { order: 0, error });
+        }
+        let mut ledger = self.track.ledger.lock();
+        let failure =
+            ledger.report(ledger.consumed(channel), self.through, self.stops_seen).cloned();
+        ledger.consume(channel, self.through);
+        drop(ledger);
+        failure.inspect(|_| self.track.scope.settle())
+    }
+}
+
+impl Drop for Cover {
+    fn drop(&mut self) {
+        self.track.ledger.lock().release(self.anchor);
+    }
+}
+
+/// The future of `synchronize()`.
+///
+/// A join of a stream, a context or a device covers what was submitted before the call. It
+/// resolves when all of that has retired, reports the first failure among it, and by resolving
+/// consumes the rest. The three kinds consume separately. A join of an [`Event`] reports the
+/// event's result, and consumes nothing.
+///
+/// # Cancel safety
+/// A join that is dropped consumes nothing.
+#[must_use = "a join waits only when it is awaited"]
+pub struct Join {
+    subject: Subject,
+    waiter: Waiter,
+}
+
+enum Subject {
+    Streams { covers: SmallVec<[Cover; 1]>, reached: usize, channel: Channel },
+    Event(Event),
+    Resolved(Result<()>),
+}
+
+impl Join {
+    fn new(subject: Subject) -> Self {
+        Self { subject, waiter: Waiter::default() }
+    }
+
+    pub(crate) fn of(covers: impl IntoIterator<Item = Cover>, channel: Channel) -> Self {
+        Self::new(Subject::Streams { covers: covers.into_iter().collect(), reached: 0, channel })
+    }
+
+    pub(crate) fn refused(error: Error) -> Self {
+        Self::new(Subject::Resolved(Err(error)))
+    }
+
+    pub(super) fn of_event(event: Event) -> Self {
+        Self::new(Subject::Event(event))
+    }
+
+    fn leave(&mut self) {
+        match &self.subject {
+            Subject::Streams { covers, reached, .. } => {
+                covers.get(*reached).inspect(|cover| self.waiter.leave(&cover.track));
+            }
+            Subject::Event(event) => self.waiter.leave(&event.outcome().track),
+            Subject::Resolved(_) => {}
+        }
+    }
+}
+
+impl Future for Join {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let this = self.get_mut();
+        let result = match &mut this.subject {
+            Subject::Streams { covers, reached, channel } => {
+                while let Some(Cover { track, through, .. }) = covers.get(*reached) {
+                    ready!(
+                        this.waiter
+                            .poll(track, *through, cx, || track.scope.check_alive().is_err())
+                    );
+                    this.waiter.leave(track);
+                    *reached += 1;
+                }
+                ready!(Waiter::cooperate(cx));
+                let failures = covers.iter().filter_map(|cover| cover.consume(*channel));
+                failures
+                    .min_by_key(|failure| failure.order)
+                    .map_or(Ok(()), |first| Err(first.error))
+            }
+            Subject::Event(event) => ready!(event.outcome().poll(&mut this.waiter, cx)),
+            Subject::Resolved(result) => {
+                ready!(Waiter::cooperate(cx));
+                result.clone()
+            }
+        };
+        this.leave();
+        this.subject = Subject::Resolved(result.clone());
+        Poll::Ready(result.noted())
+    }
+}
+
+impl Drop for Join {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl fmt::Debug for Join {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Join").finish_non_exhaustive()
+    }
+}

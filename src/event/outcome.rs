@@ -1,0 +1,155 @@
+//! How one task ended: the part of it that completions and events share with its stream.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use super::{Track, Waiter};
+use crate::error::{Error, Name, Result, TaskInfo, TaskKind};
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Decision, Mutex, Stamp, Verdict};
+
+/// What a task is, and who submitted it.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub name: Name,
+    pub kind: TaskKind,
+    pub location: &'static Location<'static>,
+}
+
+impl Origin {
+    #[inline]
+    #[track_caller]
+    pub fn here(kind: TaskKind, name: &'static str) -> Self {
+        Self { name: Name::Static(name), kind, location: Location::caller() }
+    }
+
+    #[inline]
+    pub fn named(self, name: Option<Name>) -> Self {
+        Self { name: name.unwrap_or(self.name), ..self }
+    }
+
+    pub fn info(&self, track: &Track, sequence: Option<u64>) -> TaskInfo {
+        let Self { name, kind, location } = self.clone();
+        TaskInfo { name, kind, stream: Arc::clone(&track.label), sequence, location }
+    }
+}
+
+/// What an `Event` points to.
+pub(crate) trait Milestone: Send + Sync {
+    fn outcome(&self) -> &Outcome;
+}
+
+// The fields that each task writes come first, to share a cache line with its queue link.
+#[repr(C)]
+pub(crate) struct Outcome {
+    pub verdict: Verdict,
+    pub sequence: u64,
+    /// Valid once the task has retired.
+    finished: AtomicU64,
+    pub track: Arc<Track>,
+    /// Locked while the verdict is decided against the task. Many tasks share one error, and
+    /// each is named in it only when it is read.
+    error: Mutex<Option<Error>>,
+    /// A signal has none.
+    pub origin: Option<Origin>,
+}
+
+impl Milestone for Outcome {
+    fn outcome(&self) -> &Outcome {
+        self
+    }
+}
+
+impl Outcome {
+    pub fn new(track: Arc<Track>, sequence: u64) -> Self {
+        let (verdict, finished, error) = Default::default();
+        Self { verdict, sequence, finished, track, error, origin: None }
+    }
+
+    /// Makes it that of a new task.
+    #[inline]
+    pub fn reset(&mut self, sequence: u64, origin: Origin) {
+        if self.error.get_mut().is_some() {
+            *self.error.get_mut() = None;
+        }
+        self.verdict = Verdict::default();
+        self.sequence = sequence;
+        self.origin = Some(origin);
+    }
+
+    pub fn is(&self, kind: TaskKind) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.kind == kind)
+    }
+
+    pub fn info(&self) -> Option<TaskInfo> {
+        self.origin.as_ref().map(|origin| origin.info(&self.track, Some(self.sequence)))
+    }
+
+    /// Names this task in `error`, unless it names one already.
+    pub fn claim(&self, error: Error) -> Error {
+        match &self.origin {
+            Some(origin) => error.in_task(|| origin.info(&self.track, Some(self.sequence))),
+            None => error,
+        }
+    }
+
+    /// Whether this decided the task.
+    pub fn fail(&self, decision: Decision, error: &Error) -> bool {
+        let mut slot = self.error.lock();
+        let first = self.verdict.decide(decision);
+        if first {
+            *slot = Some(error.clone());
+        }
+        first
+    }
+
+    #[inline]
+    pub fn set_finished(&self, at: Stamp) {
+        self.finished.store(at.0, Relaxed);
+    }
+
+    pub fn finished(&self) -> Option<Stamp> {
+        self.is_retired().then(|| Stamp(self.finished.load(Relaxed)))
+    }
+
+    #[inline]
+    pub fn is_retired(&self) -> bool {
+        self.track.retired.has_reached(self.sequence)
+    }
+
+    #[inline]
+    pub fn is_resolved(&self) -> bool {
+        self.is_retired() || self.verdict.is_abandoned()
+    }
+
+    /// As `is_resolved`, for a user, who may act on a failure at once.
+    pub fn is_done(&self) -> bool {
+        let resolved = self.is_resolved();
+        if resolved && !self.verdict.is(Decision::Succeeded) {
+            self.track.scope.settle();
+        }
+        resolved
+    }
+
+    #[inline]
+    pub fn poll(&self, waiter: &mut Waiter, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        ready!(waiter.poll(&self.track, self.sequence, cx, || self.verdict.is_abandoned()));
+        Waiter::cooperate(cx).map(|()| self.result())
+    }
+
+    /// For a task that is decided.
+    #[inline]
+    pub fn result(&self) -> Result<()> {
+        if self.verdict.is(Decision::Succeeded) { Ok(()) } else { Err(self.error()) }
+    }
+
+    /// For a task that is decided, and did not succeed.
+    #[cold]
+    pub fn error(&self) -> Error {
+        let error = self.error.lock().clone();
+        self.track.scope.settle();
+        self.claim(error.expect("a task decided against has an error"))
+    }
+}

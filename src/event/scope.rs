@@ -1,0 +1,105 @@
+//! A context, as the layers below it see it: an identity, and whether it still takes work.
+
+use std::ops::DerefMut;
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Mutex, Patience, unique_id};
+
+/// Keeps a context active. Handles hold one; queued tasks do not.
+pub(crate) type Retain = Arc<dyn Send + Sync>;
+
+pub(crate) struct Scope {
+    pub id: u64,
+    /// Zero for a signal, which belongs to no runtime.
+    pub runtime: u64,
+    pub patience: Patience,
+    /// Whether `state` has anything to say.
+    closed: AtomicBool,
+    /// Held for the whole of publishing a failure. Whoever finds an error passes through it
+    /// before handing the error out, and so never sees a failure without its stop.
+    state: Mutex<ScopeState>,
+}
+
+#[derive(Default)]
+pub(crate) struct ScopeState {
+    /// A reset or a loss.
+    pub ended: Option<Error>,
+    pub lost: bool,
+    pub shut_down: bool,
+}
+
+impl ScopeState {
+    pub fn check_open(&self) -> Result<()> {
+        self.ended.clone().or_else(|| self.shut_down.then(Scope::shut_down)).map_or(Ok(()), Err)
+    }
+}
+
+impl Scope {
+    pub fn new(runtime: u64, patience: Patience) -> Self {
+        let (closed, state) = Default::default();
+        Self { id: unique_id(), runtime, patience, closed, state }
+    }
+
+    pub fn publish(&self) -> impl DerefMut<Target = ScopeState> {
+        self.state.lock()
+    }
+
+    /// As `publish`, for a change that makes the context refuse work.
+    pub fn close(&self) -> impl DerefMut<Target = ScopeState> {
+        let state = self.state.lock();
+        self.closed.store(true, Relaxed);
+        state
+    }
+
+    /// Waits out a failure that is being published.
+    pub fn settle(&self) {
+        drop(self.state.lock());
+    }
+
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
+    #[inline]
+    fn if_closed<T: Default>(&self, read: impl FnOnce(&ScopeState) -> T) -> T {
+        if self.is_closed() { read(&self.state.lock()) } else { T::default() }
+    }
+
+    /// Fails after a reset or a loss.
+    #[inline]
+    pub fn check_alive(&self) -> Result<()> {
+        self.if_closed(|state| state.ended.clone()).map_or(Ok(()), Err)
+    }
+
+    /// Fails after a shutdown too.
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        if self.is_closed() { self.state.lock().check_open() } else { Ok(()) }
+    }
+
+    /// Fails unless the owners of a launch's kernel and buffers are all this context.
+    #[inline]
+    pub fn check_owns<'a>(&self, mut owners: impl Iterator<Item = &'a Self>) -> Result<()> {
+        let Some(other) = owners.find(|owner| owner.id != self.id) else { return Ok(()) };
+        other.check_alive()?;
+        Err(Error::invalid_argument("the kernel or one of its buffers belongs to another context"))
+    }
+
+    #[inline]
+    pub fn is_lost(&self) -> bool {
+        self.if_closed(|state| state.lost)
+    }
+
+    #[inline]
+    pub fn is_shut_down(&self) -> bool {
+        self.if_closed(|state| state.shut_down)
+    }
+
+    pub fn shut_down() -> Error {
+        Error::new(ErrorKind::ShutDown, "the runtime takes no more work")
+    }
+}

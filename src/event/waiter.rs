@@ -1,0 +1,51 @@
+//! How every future of this crate waits for a stream.
+
+use std::task::{Context, Poll};
+
+use super::Track;
+use crate::sync::{Eagerness, WaitKey};
+
+/// Its owner calls `leave` before it drops it, or uses it for another track.
+#[derive(Debug, Default)]
+pub(crate) struct Waiter {
+    key: WaitKey,
+    eagerness: Eagerness,
+}
+
+impl Waiter {
+    /// Ready when `track` has retired `sequence`, or sooner if `early` holds. Whoever makes
+    /// `early` hold must then wake the track's waiters.
+    #[inline]
+    pub fn poll(
+        &mut self,
+        track: &Track,
+        sequence: u64,
+        cx: &mut Context<'_>,
+        early: impl Fn() -> bool,
+    ) -> Poll<()> {
+        if !track.retired.has_reached(sequence) && !early() {
+            if self.eagerness.retry(cx.waker(), || track.waiter_patience()) {
+                return Poll::Pending;
+            }
+            if !track.retired.poll(sequence, &mut self.key, cx.waker()) && !early() {
+                return Poll::Pending;
+            }
+        }
+        self.eagerness.finish();
+        Poll::Ready(())
+    }
+
+    #[inline]
+    pub fn leave(&mut self, track: &Track) {
+        track.retired.forget(&mut self.key);
+    }
+
+    /// Spends a unit of the tokio task's budget, so that a loop over futures that are always
+    /// ready still lets other tasks run. Elsewhere it is always ready.
+    #[inline]
+    pub fn cooperate(_cx: &mut Context<'_>) -> Poll<()> {
+        #[cfg(all(feature = "tokio", not(kernstream_loom)))]
+        std::task::ready!(tokio::task::coop::poll_proceed(_cx)).made_progress();
+        Poll::Ready(())
+    }
+}

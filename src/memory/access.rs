@@ -1,0 +1,66 @@
+//! A queued task's use of a buffer.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use super::{Claim, Storage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    ReadWrite,
+    /// Every byte is written, and none is read first.
+    Write,
+}
+
+impl Mode {
+    #[inline]
+    pub fn writes(self) -> bool {
+        self != Self::Read
+    }
+}
+
+/// It holds no count on the storage: a dropped buffer hands its count to the timelines of the
+/// tasks that still use it, which saves two contended atomic operations for each argument.
+pub(crate) struct Access {
+    storage: NonNull<Storage>,
+    start: usize,
+    end: usize,
+    mode: Mode,
+}
+
+// SAFETY: the pointer stands for a `&Storage`, and `Storage` is `Sync`.
+unsafe impl Send for Access {}
+
+impl Access {
+    #[inline]
+    pub fn new(claim: &Claim<'_>) -> Self {
+        let Range { start, end } = claim.range();
+        Self { storage: claim.storage().into(), start, end, mode: claim.mode }
+    }
+
+    /// # Safety
+    /// The claim was recorded for a task that has not retired.
+    #[inline]
+    pub unsafe fn storage(&self) -> &Storage {
+        // SAFETY: the buffer keeps the storage, or the task's timeline does.
+        unsafe { self.storage.as_ref() }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.end - self.start
+    }
+
+    /// Empty unless it reads.
+    #[inline]
+    pub fn read(&self) -> Range<usize> {
+        if self.mode == Mode::Write { 0..0 } else { self.start..self.end }
+    }
+
+    /// Empty unless it writes.
+    #[inline]
+    pub fn written(&self) -> Range<usize> {
+        if self.mode.writes() { self.start..self.end } else { 0..0 }
+    }
+}

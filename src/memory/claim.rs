@@ -1,0 +1,167 @@
+//! A borrow of a buffer, on its way into a task.
+
+use std::ops::{Bound, Range, RangeBounds};
+use std::ptr;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::buffer::BufferCore;
+use super::{Buffer, Mode, Storage, View, ViewMut};
+use crate::driver::Region;
+use crate::error::{Error, Result};
+use crate::event::{Point, Track};
+
+/// Bytes of a buffer, and what will be done to them.
+#[derive(Clone, Copy)]
+pub struct Claim<'a> {
+    pub(super) core: &'a BufferCore,
+    /// From the start of the storage.
+    pub(super) offset: usize,
+    pub(crate) len: usize,
+    pub(crate) mode: Mode,
+}
+
+impl<'a> Claim<'a> {
+    #[inline]
+    pub(crate) fn storage(&self) -> &'a Storage {
+        &self.core.storage
+    }
+
+    #[inline]
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.offset..self.offset + self.len
+    }
+
+    #[inline]
+    pub(crate) fn host_pointer(&self) -> Option<*mut u8> {
+        self.storage().host_pointer(self.offset)
+    }
+
+    #[inline]
+    pub(crate) fn region(&self) -> Region<'a> {
+        Region { memory: self.storage().memory(), offset: self.offset, len: self.len }
+    }
+
+    #[inline]
+    pub(crate) fn with_mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// The elements `range` of it.
+    pub(crate) fn slice<T>(self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let len = self.len / size_of::<T>();
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start as u128,
+            Bound::Excluded(&start) => start as u128 + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end as u128 + 1,
+            Bound::Excluded(&end) => end as u128,
+            Bound::Unbounded => len as u128,
+        };
+        if start > end || end > len as u128 {
+            let message = format!("the range {start}..{end} does not lie within {len} elements");
+            return Err(Error::invalid_argument(message));
+        }
+        let (start, end) = (start as usize * size_of::<T>(), end as usize * size_of::<T>());
+        Ok(Self { offset: self.offset + start, len: end - start, ..self })
+    }
+
+    /// Whether these bytes can be seen as elements of `U`.
+    pub(super) fn check_cast<U>(&self) -> Result<()> {
+        super::buffer::check_element::<U>()?;
+        if self.len.is_multiple_of(size_of::<U>()) && self.offset.is_multiple_of(align_of::<U>()) {
+            return Ok(());
+        }
+        let (len, offset, name) = (self.len, self.offset, std::any::type_name::<U>());
+        let message = format!("{len} bytes at offset {offset} are not whole, aligned `{name}`s");
+        Err(Error::invalid_argument(message))
+    }
+
+    /// Records all of a task's claims, and adds what it must wait for to `hazards`.
+    ///
+    /// Every buffer stays locked until the last is recorded, and they are locked in one order.
+    /// Otherwise two tasks with disjoint views of the same two buffers could each come first in
+    /// one of them, and wait for each other.
+    #[inline]
+    pub(crate) fn record_all(
+        claims: &mut [Self],
+        track: &Arc<Track>,
+        sequence: u64,
+        hazards: &mut Vec<Point>,
+    ) {
+        claims.sort_unstable_by_key(|claim| ptr::from_ref(claim.core));
+        Self::record_sorted(claims, track, sequence, hazards);
+    }
+
+    fn record_sorted(claims: &[Self], track: &Arc<Track>, sequence: u64, hazards: &mut Vec<Point>) {
+        let Some(first) = claims.first() else { return };
+        let same = claims.iter().take_while(|claim| ptr::eq(claim.core, first.core)).count();
+        let (same, rest) = claims.split_at(same);
+        let mut tracker = first.core.tracker.lock();
+        tracker.record(track, sequence, same.iter().any(|claim| claim.mode.writes()), hazards);
+        Self::record_sorted(rest, track, sequence, hazards);
+    }
+}
+
+/// Seals the traits that take borrows of buffers.
+pub trait Borrowed {
+    type Element: Pod;
+
+    fn claim<'a>(self) -> Claim<'a>
+    where
+        Self: 'a;
+}
+
+/// What a task can read: a borrow of a buffer or of a view, or a view. Sealed.
+pub trait Source<T>: Borrowed<Element = T> {}
+
+impl<B: Borrowed> Source<B::Element> for B {}
+
+/// What a task can write: a mutable borrow of a buffer or of a view, or a mutable view. Sealed.
+pub trait Target<T>: Borrowed<Element = T> {}
+
+impl<T: Pod, P> Target<T> for &mut Buffer<T, P> {}
+impl<T: Pod> Target<T> for ViewMut<'_, T> {}
+impl<T: Pod> Target<T> for &mut ViewMut<'_, T> {}
+
+/// Calls `$implement!` with the generics and the type of each borrow, and `shared` or `unique`.
+macro_rules! for_each_borrow {
+    ($implement:ident) => {
+        $implement!([T: bytemuck::Pod, P] &$crate::memory::Buffer<T, P>, shared);
+        $implement!([T: bytemuck::Pod, P] &mut $crate::memory::Buffer<T, P>, unique);
+        $implement!([T: bytemuck::Pod] $crate::memory::View<'_, T>, shared);
+        $implement!([T: bytemuck::Pod] &$crate::memory::View<'_, T>, shared);
+        $implement!([T: bytemuck::Pod] $crate::memory::ViewMut<'_, T>, unique);
+        $implement!([T: bytemuck::Pod] &$crate::memory::ViewMut<'_, T>, shared);
+        $implement!([T: bytemuck::Pod] &mut $crate::memory::ViewMut<'_, T>, unique);
+    };
+}
+pub(crate) use for_each_borrow;
+
+macro_rules! borrowed {
+    ([$($generics:tt)*] $borrow:ty, |$this:ident| $claim:expr) => {
+        impl<$($generics)*> Borrowed for $borrow {
+            type Element = T;
+
+            #[inline]
+            fn claim<'a>(self) -> Claim<'a>
+            where
+                Self: 'a,
+            {
+                let $this = self;
+                $claim
+            }
+        }
+    };
+}
+
+borrowed!([T: Pod, P] &Buffer<T, P>, |buffer| buffer.whole(Mode::Read));
+borrowed!([T: Pod, P] &mut Buffer<T, P>, |buffer| buffer.whole(Mode::ReadWrite));
+borrowed!([T: Pod] View<'_, T>, |view| view.bytes);
+borrowed!([T: Pod] &View<'_, T>, |view| view.bytes);
+borrowed!([T: Pod] ViewMut<'_, T>, |view| view.bytes);
+borrowed!([T: Pod] &ViewMut<'_, T>, |view| view.bytes.with_mode(Mode::Read));
+borrowed!([T: Pod] &mut ViewMut<'_, T>, |view| view.bytes);

@@ -1,0 +1,127 @@
+//! One allocation in use. Buffers own it; once they are dropped, the timelines of the streams
+//! that still use it do.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::Lease;
+use super::marks::Marks;
+use crate::driver::{Memory, Place};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::Scope;
+use crate::sync::Mutex;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::{AtomicBool, AtomicUsize};
+
+pub(crate) struct Storage {
+    host: Option<NonNull<u8>>,
+    pub scope: Arc<Scope>,
+    /// Whether `health` has anything to say. Whoever needs to know is ordered after the change
+    /// by a hazard.
+    troubled: AtomicBool,
+    health: Mutex<Health>,
+    /// The buffers that share it: more than one after a split.
+    owners: AtomicUsize,
+    /// Set once the last of them is gone while tasks are not.
+    draining: AtomicBool,
+    lease: Lease,
+}
+
+#[derive(Default)]
+struct Health {
+    marks: Marks,
+    /// The loss of a device that may still write here.
+    leaked: Option<Error>,
+}
+
+// SAFETY: the pointer is into the lease's memory, and hazards order every access to that.
+unsafe impl Send for Storage {}
+// SAFETY: as above.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    pub fn new(lease: Lease, scope: Arc<Scope>) -> Self {
+        let (troubled, health, draining) = Default::default();
+        let (host, owners) = (lease.memory().host_pointer(), AtomicUsize::new(1));
+        Self { host, scope, troubled, health, owners, draining, lease }
+    }
+
+    #[inline]
+    pub fn memory(&self) -> &dyn Memory {
+        self.lease.memory()
+    }
+
+    #[inline]
+    pub fn place(&self) -> Place {
+        self.lease.place()
+    }
+
+    /// Where the host finds the byte at `offset`, if it can reach it.
+    #[inline]
+    pub fn host_pointer(&self, offset: usize) -> Option<*mut u8> {
+        self.host.map(|base| base.as_ptr().wrapping_add(offset))
+    }
+
+    #[inline]
+    pub fn is_troubled(&self) -> bool {
+        self.troubled.load(Relaxed)
+    }
+
+    /// Fails if the memory was leaked, or if `read` overlaps a mark.
+    #[inline]
+    pub fn check(&self, read: Range<usize>) -> Result<()> {
+        if self.is_troubled() { self.check_health(read) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn check_health(&self, read: Range<usize>) -> Result<()> {
+        let health = self.health.lock();
+        let (message, cause) = match (&health.leaked, health.marks.cause(&read)) {
+            (Some(loss), _) => ("a lost device may still write the buffer", loss),
+            (None, Some(cause)) => ("it reads what an earlier task did not write", cause),
+            (None, None) => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::DependencyFailed, message).caused_by(cause))
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut Health)) {
+        let mut health = self.health.lock();
+        change(&mut health);
+        self.troubled.store(health.leaked.is_some() || !health.marks.is_empty(), Relaxed);
+    }
+
+    pub fn mark(&self, range: Range<usize>, cause: &Error) {
+        self.edit(|health| health.marks.mark(&range, cause));
+    }
+
+    #[inline]
+    pub fn clear_marks(&self, range: Range<usize>) {
+        if self.is_troubled() {
+            self.edit(|health| health.marks.clear(&range));
+        }
+    }
+
+    pub fn leak(&self, loss: &Error) {
+        self.edit(|health| health.leaked = Some(loss.clone()));
+    }
+
+    pub fn add_owner(&self) {
+        self.owners.fetch_add(1, Relaxed);
+    }
+
+    /// After the last one, allocations may wait for this memory.
+    pub fn remove_owner(self: &Arc<Self>) {
+        if self.owners.fetch_sub(1, Relaxed) == 1 && Arc::strong_count(self) > 1 {
+            self.draining.store(true, Relaxed);
+            self.lease.begin_draining();
+        }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.lease.draining = self.draining.swap(false, Relaxed);
+        self.lease.leaked = self.health.get_mut().leaked.is_some();
+    }
+}
