@@ -1,0 +1,157 @@
+//! A vendor's own calls with no runtime between, for benchmarks to compare with.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use crate::driver::{ArgBuffer, Engine, Launch, NativeStream, Op, Priority};
+use crate::error::{Error, Noted, Result};
+use crate::kernel::Arguments;
+use crate::memory::Claim;
+use crate::stream::{Domain, Spot};
+use crate::{Context, Kernel, KernelArgs, LaunchConfig, Source, Target};
+
+/// A native stream, called directly from this thread. Every call may block, and so may dropping
+/// it. It orders nothing against the runtime's own streams, and keeps nothing alive.
+pub struct DirectStream {
+    native: Box<dyn NativeStream>,
+    domain: Arc<Domain>,
+    args: ArgBuffer,
+    ticket: u64,
+}
+
+impl DirectStream {
+    /// A new native stream of `context`.
+    ///
+    /// # Errors
+    /// `Unsupported` on the CPU device, which has none; or what the driver reports.
+    pub fn new(context: &Context) -> Result<Self> {
+        let domain = Arc::clone(context.domain());
+        let Engine::Native(native) = domain.native.create_stream(Priority::Normal).noted()? else {
+            return Err(Error::unsupported("the CPU device has no vendor's calls to make")).noted();
+        };
+        Ok(Self { native, domain, args: ArgBuffer::default(), ticket: 0 })
+    }
+
+    /// Enqueues a kernel.
+    ///
+    /// # Errors
+    /// As for [`Stream::launch`](crate::Stream::launch), and what the driver reports.
+    ///
+    /// # Safety
+    /// As for `Stream::launch`. Until [`synchronize`](Self::synchronize) returns, the kernel and
+    /// the buffers stay alive and nothing else uses the buffers.
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel,
+        config: impl Into<LaunchConfig>,
+        args: impl KernelArgs,
+    ) -> Result<()> {
+        let (config, mut arguments) = (config.into(), Arguments::default());
+        args.collect_all(&mut arguments);
+        kernel.check(&self.domain.scope, &config, &arguments).noted()?;
+        self.ticket += 1;
+        // SAFETY: the caller's promise.
+        unsafe {
+            arguments.encode(&mut self.args);
+            let (kernel, args) = (&**kernel.core.native, self.args.as_args(arguments.packed));
+            self.native
+                .enqueue(self.ticket, Op::Launch(Launch { kernel, shape: &config.shape, args }))
+                .noted()
+        }
+    }
+
+    /// Enqueues a copy between two buffers of the context, at least one of them on the device.
+    ///
+    /// # Errors
+    /// `InvalidArgument` for other buffers, or lengths that differ or are zero; or what the
+    /// driver reports.
+    ///
+    /// # Safety
+    /// Until [`synchronize`](Self::synchronize) returns, both stay alive and nothing else uses
+    /// them.
+    pub unsafe fn copy<T: Pod>(
+        &mut self,
+        source: impl Source<T>,
+        target: impl Target<T>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(self.locate(source.claim())?, self.locate(target.claim())?) }
+    }
+
+    /// As [`copy`](Self::copy), from pageable memory.
+    ///
+    /// # Errors
+    /// The same.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn upload<T: Pod>(&mut self, source: &[T], target: impl Target<T>) -> Result<()> {
+        let source = (Spot::Pageable(source.as_ptr().cast_mut().cast()), size_of_val(source));
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(source, self.locate(target.claim())?) }
+    }
+
+    /// As [`copy`](Self::copy), to pageable memory.
+    ///
+    /// # Errors
+    /// The same.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn download<T: Pod>(
+        &mut self,
+        source: impl Source<T>,
+        target: &mut [T],
+    ) -> Result<()> {
+        let target = (Spot::Pageable(target.as_mut_ptr().cast()), size_of_val(target));
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(self.locate(source.claim())?, target) }
+    }
+
+    fn locate(&self, claim: Claim<'_>) -> Result<(Spot, usize)> {
+        self.domain.scope.check_owns([&*claim.storage().scope].into_iter()).noted()?;
+        Ok((Spot::of(&claim, &self.domain), claim.len))
+    }
+
+    /// # Safety
+    /// As for `copy`.
+    unsafe fn transfer(
+        &mut self,
+        (from, len): (Spot, usize),
+        (to, to_len): (Spot, usize),
+    ) -> Result<()> {
+        self.ticket += 1;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match Op::copy(from.end(len), to.end(len)).filter(|_| len == to_len && len > 0) {
+                Some(op) => self.native.enqueue(self.ticket, op),
+                None => {
+                    Err(Error::invalid_argument("a direct copy has equal ends, one on the device"))
+                }
+            }
+        }
+        .noted()
+    }
+
+    /// Blocks until the stream is idle, with the vendor's own call.
+    ///
+    /// # Errors
+    /// What the driver reports.
+    pub fn synchronize(&mut self) -> Result<()> {
+        self.native.synchronize().noted()
+    }
+}
+
+impl Drop for DirectStream {
+    fn drop(&mut self) {
+        let _ = self.native.synchronize();
+    }
+}
+
+impl fmt::Debug for DirectStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("DirectStream").field(&self.domain.station.selector).finish()
+    }
+}

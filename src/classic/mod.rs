@@ -1,0 +1,1 @@
+//! The blocking style of the Ascend and HIP runtimes.

@@ -1,0 +1,93 @@
+//! Allocating buffers.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::Context;
+use crate::driver::Place;
+use crate::error::{ErrorKind, Noted, Result};
+use crate::event::Waiter;
+use crate::memory::{Buffer, DeviceBuffer, HostBuffer, Lease, Storage};
+
+/// Zeroing this much host memory takes about as long as handing the job to another thread.
+const ZEROED_IN_PLACE: usize = 1 << 20;
+
+impl Context {
+    /// Device memory for `len` elements: zeroed, aligned to 256 bytes, and from the pool if it
+    /// has a block that fits.
+    ///
+    /// At the memory limit it waits only if buffers that are already dropped will make room.
+    ///
+    /// # Errors
+    /// `OutOfMemory`. `InvalidArgument` if `T` has no size, or is aligned to more than 256
+    /// bytes. `ContextReset`, `DeviceLost` or `ShutDown`.
+    ///
+    /// # Cancel safety
+    /// Memory that nobody receives returns to the pool.
+    pub async fn alloc<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        self.buffer(Place::Device, len, true).await.noted()
+    }
+
+    /// As [`alloc`](Self::alloc), without zeroing: it holds whatever an earlier buffer of this
+    /// context, or the driver, left there.
+    ///
+    /// # Errors
+    /// The same.
+    pub async fn alloc_scratch<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        self.buffer(Place::Device, len, false).await.noted()
+    }
+
+    /// As [`alloc`](Self::alloc), in pinned host memory, which a device copies fastest.
+    ///
+    /// # Errors
+    /// The same.
+    pub async fn alloc_host<T: Pod>(&self, len: usize) -> Result<HostBuffer<T>> {
+        self.buffer(Place::Host, len, true).await.noted()
+    }
+
+    async fn buffer<T: Pod, P>(
+        &self,
+        place: Place,
+        len: usize,
+        zeroed: bool,
+    ) -> Result<Buffer<T, P>> {
+        let (domain, bytes) = (self.domain(), Buffer::<T, P>::bytes_for(len)?);
+        poll_fn(Waiter::cooperate).await;
+        domain.scope.check_open()?;
+        domain.station.faults.for_allocation()?;
+        let mut waited_for_frees = false;
+        let lease = loop {
+            let lease = self.pool().lease(&domain.scope, place, bytes).await?;
+            let reused = lease.is_filled();
+            match domain.life.heed(self.prepare(lease, if zeroed { bytes } else { 0 }).await) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory && !reused => {
+                    if !self.pool().make_room(place, &mut waited_for_frees).await {
+                        return Err(error);
+                    }
+                }
+                prepared => break prepared?,
+            }
+        };
+        Ok(Buffer::new(Storage::new(lease, Arc::clone(&domain.scope)), bytes, self.retain()))
+    }
+
+    /// Gives the lease a block if it has none, and zeroes the first `zeroes` bytes.
+    async fn prepare(&self, mut lease: Lease, zeroes: usize) -> Result<Lease> {
+        let (domain, reused) = (self.domain(), lease.is_filled());
+        let built_in = domain.station.abilities.built_in;
+        // The built-in device's fresh memory is zero already.
+        let zeroes = if built_in && !reused { 0 } else { zeroes };
+        let on_host = built_in || (reused && lease.place() == Place::Host);
+        let is_quick = (reused && zeroes == 0) || (on_host && zeroes <= ZEROED_IN_PLACE);
+        let domain_for_call = Arc::clone(domain);
+        let prepare = move || {
+            if !reused {
+                lease.fill(domain_for_call.native.allocate(lease.place(), lease.size())?);
+            }
+            lease.zero(zeroes).map(|()| lease)
+        };
+        if is_quick { prepare() } else { domain.station.services.offload(prepare).await }
+    }
+}

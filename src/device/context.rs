@@ -1,0 +1,142 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::Device;
+use crate::error::{Noted, Result};
+use crate::event::{Join, Retain};
+use crate::memory::{MemoryPool, MemoryUsage};
+use crate::stream::{Domain, Failures, Stream, StreamConfig};
+
+/// Where streams, buffers and modules live, and how far a failure can reach. Clones share it,
+/// and any thread can use it: there is no current context.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> kernstream::Result<()> {
+/// let context = kernstream::Runtime::new().open("cpu").await?;
+/// let buffer = context.alloc::<u8>(1024).await?;
+/// assert_eq!(context.memory().in_use, 1024);
+/// drop(buffer);
+/// assert_eq!(context.memory().pooled, 1024);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Context(Arc<Retained>);
+
+/// One count on a context.
+struct Retained {
+    device: Device,
+    core: Arc<ContextCore>,
+}
+
+impl Drop for Retained {
+    fn drop(&mut self) {
+        self.device.release(&self.core);
+    }
+}
+
+/// Lives while the context is retained. The domain lives on until its work has run.
+pub(super) struct ContextCore {
+    pub domain: Arc<Domain>,
+    memory: Arc<MemoryPool>,
+}
+
+impl ContextCore {
+    pub fn new(domain: Arc<Domain>, memory: Arc<MemoryPool>) -> Arc<Self> {
+        memory.open_account(domain.scope.id);
+        Arc::new(Self { domain, memory })
+    }
+
+    pub fn reset(&self) {
+        self.domain.reset();
+        self.memory.close_account(self.domain.scope.id);
+    }
+}
+
+impl Drop for ContextCore {
+    fn drop(&mut self) {
+        self.memory.close_account(self.domain.scope.id);
+    }
+}
+
+impl Context {
+    pub(super) fn new(device: Device, core: Arc<ContextCore>) -> Self {
+        Self(Arc::new(Retained { device, core }))
+    }
+
+    pub(crate) fn domain(&self) -> &Arc<Domain> {
+        &self.0.core.domain
+    }
+
+    pub(super) fn pool(&self) -> &Arc<MemoryPool> {
+        &self.0.core.memory
+    }
+
+    pub(super) fn retain(&self) -> Retain {
+        Arc::clone(&self.0) as _
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> Device {
+        self.0.device.clone()
+    }
+
+    /// A new stream with the default settings.
+    ///
+    /// # Errors
+    /// `OutOfMemory` past the device's limit on streams; `ContextReset`, `DeviceLost` or
+    /// `ShutDown`.
+    pub fn stream(&self) -> Result<Stream> {
+        self.stream_with(StreamConfig::default())
+    }
+
+    /// A new stream.
+    ///
+    /// # Errors
+    /// `InvalidArgument` for a depth of zero or above the limit, and those of
+    /// [`stream`](Self::stream).
+    pub fn stream_with(&self, config: StreamConfig) -> Result<Stream> {
+        Stream::new(self.domain(), config, self.retain()).noted()
+    }
+
+    /// Waits for everything submitted so far to any of its streams, dropped ones too, and
+    /// reports the first failure. See [`Join`].
+    pub fn synchronize(&self) -> Join {
+        self.domain().join()
+    }
+
+    /// Lifts the context's stop and those of its streams, and consumes their failures so far. It
+    /// replays nothing and clears no mark.
+    pub fn resume(&self) {
+        self.domain().resume();
+    }
+
+    /// Its tasks' failures from now on.
+    pub fn failures(&self) -> Failures {
+        self.domain().failures()
+    }
+
+    /// How much memory it has in use and in its pool. After a reset, none.
+    pub fn memory(&self) -> MemoryUsage {
+        self.pool().usage(Some(self.domain().scope.id))
+    }
+
+    /// Gives the pooled memory back to the system, and says how many bytes that is.
+    pub fn trim(&self) -> usize {
+        self.pool().trim(Some(self.domain().scope.id))
+    }
+}
+
+/// Handles are equal if they are of the same context.
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.core, &other.0.core)
+    }
+}
+
+impl Eq for Context {}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.0.device).finish()
+    }
+}

@@ -1,0 +1,165 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::context::ContextCore;
+use super::primary::Primary;
+use super::{Context, Stall};
+use crate::driver::{self, ContextFlags, ContextKind, DeviceInfo};
+use crate::error::{Error, Noted, Result};
+use crate::event::{Join, Scope};
+use crate::memory::MemoryPool;
+use crate::stream::{Domain, Life, Services, Station};
+use crate::sync::{Disposal, Mutex, Pool};
+
+/// One device of a [`Runtime`](crate::Runtime). Clones share it.
+#[derive(Clone)]
+pub struct Device(pub(super) Arc<DeviceCore>);
+
+pub(super) struct DeviceCore {
+    pub native: Arc<dyn driver::Device>,
+    pub station: Arc<Station>,
+    pub memory: Arc<MemoryPool>,
+    pub state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub life: Arc<Life>,
+    pub shut_down: bool,
+    pub flags: ContextFlags,
+    pub primary: Option<Primary>,
+    /// As the watchdog last saw them.
+    pub stalled: Vec<Stall>,
+}
+
+impl State {
+    pub fn check_open(&self) -> Result<()> {
+        self.shut_down.then(Scope::shut_down).or_else(|| self.life.loss()).map_or(Ok(()), Err)
+    }
+}
+
+impl Device {
+    pub(super) fn new(
+        native: Arc<dyn driver::Device>,
+        workers: Arc<Pool>,
+        services: &Arc<Services>,
+    ) -> Self {
+        let (info, abilities) = (native.info(), native.abilities());
+        let station =
+            Station::new(info.selector().into(), abilities, workers, Arc::clone(services));
+        let memory =
+            MemoryPool::new(info.memory, abilities.built_in, Arc::clone(&services.janitor));
+        Self(Arc::new(DeviceCore { native, station, memory, state: Mutex::default() }))
+    }
+
+    pub(crate) fn station(&self) -> &Station {
+        &self.0.station
+    }
+
+    pub(crate) fn life(&self) -> Arc<Life> {
+        Arc::clone(&self.0.state.lock().life)
+    }
+
+    /// What it is, and what it can do.
+    pub fn info(&self) -> &DeviceInfo {
+        self.0.native.info()
+    }
+
+    /// Waits for everything submitted so far to any stream of any of its contexts, and reports
+    /// the first failure. See [`Join`].
+    pub fn synchronize(&self) -> Join {
+        // Asked second, since the roster leaves out what a loss has ended.
+        let life = self.life();
+        let join = self.0.station.roster.join();
+        life.loss().map_or(join, Join::refused)
+    }
+
+    /// Resolves when the device is lost, with the cause; at once if it is lost already. After a
+    /// successful [reset](Self::reset_primary), a new call waits for the next loss. A shutdown
+    /// resolves it with `ShutDown`.
+    ///
+    /// # Cancel safety
+    /// It only waits.
+    pub fn lost(&self) -> impl Future<Output = Error> + Send + Unpin + 'static + use<> {
+        let life = self.life();
+        Box::pin(async move { life.end().await })
+    }
+
+    /// A context of its own: a failure domain apart from the primary context, with its own
+    /// memory and modules. It has the primary context's flags, and a reset leaves it alone.
+    ///
+    /// # Errors
+    /// `DeviceLost`, `ShutDown`, or what the driver reports.
+    ///
+    /// # Cancel safety
+    /// A context that nobody receives is destroyed.
+    pub async fn create_context(&self) -> Result<Context> {
+        self.create_context_with(self.primary_state().flags).await
+    }
+
+    /// As [`create_context`](Self::create_context), with these flags.
+    ///
+    /// # Errors
+    /// The same.
+    pub async fn create_context_with(&self, flags: ContextFlags) -> Result<Context> {
+        let opened = self.open(ContextKind::Separate, flags).await;
+        opened.map(|core| Context::new(self.clone(), core)).noted()
+    }
+
+    /// Runs one of the driver's slow calls where it can do no harm.
+    pub(super) async fn call_driver<T: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let station = &self.0.station;
+        if station.abilities.built_in { call() } else { station.services.offload(call).await }
+    }
+
+    pub(super) async fn open(
+        &self,
+        kind: ContextKind,
+        flags: ContextFlags,
+    ) -> Result<Arc<ContextCore>> {
+        let (station, life) = (&self.0.station, self.life());
+        self.0.state.lock().check_open()?;
+        let native = Arc::clone(&self.0.native);
+        let janitor = (!station.abilities.built_in).then(|| Arc::clone(&station.services.janitor));
+        let native =
+            self.call_driver(move || Ok(Disposal::new(native.open(kind, flags)?, janitor)));
+        let native = life.heed(native.await)?;
+        station.workers.start().map_err(Error::no_thread)?;
+
+        let domain = Domain::new(Arc::clone(station), life, native, flags.patience())?;
+        // A shutdown that began before the domain was enrolled has not seen it.
+        self.0.state.lock().check_open()?;
+        Ok(ContextCore::new(domain, Arc::clone(&self.0.memory)))
+    }
+
+    pub(super) fn refuse_work(&self) {
+        self.0.state.lock().shut_down = true;
+        self.life().shut_down();
+    }
+
+    pub(super) async fn drain(&self) {
+        for track in self.0.station.roster.tracks() {
+            track.retired.reach(track.submitted()).await;
+        }
+        self.life().domains().iter().for_each(|domain| domain.close_feed());
+        self.0.memory.trim(None);
+    }
+}
+
+/// Handles are equal if they are of the same device of the same runtime.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({}, {:?})", self.0.station.selector, self.info().name)
+    }
+}

@@ -1,0 +1,81 @@
+//! Snapshots of a device, for probes and dashboards. None of them waits for it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Device, Stall};
+use crate::error::Error;
+use crate::memory::MemoryUsage;
+
+/// What a readiness probe needs to know of a device. Taking it consumes no failure.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Health {
+    /// The cause, while the device is lost.
+    pub lost: Option<Error>,
+    /// Whether the runtime was shut down.
+    pub shut_down: bool,
+    /// Whether a failure has stopped one of its streams or contexts.
+    pub stopped: bool,
+    /// Tasks that have not retired, on all its streams.
+    pub queue_depth: u64,
+    /// What the [watchdog](crate::RuntimeBuilder::watchdog) saw when it last looked.
+    pub stalled: Vec<Stall>,
+}
+
+impl Health {
+    /// Whether it takes work, and nothing is stopped or stalled.
+    pub fn is_healthy(&self) -> bool {
+        self.lost.is_none() && !self.shut_down && !self.stopped && self.stalled.is_empty()
+    }
+}
+
+/// A device's counters and gauges. They need no subscriber.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Tasks that were accepted.
+    pub submitted: u64,
+    /// Tasks that have retired, with any result.
+    pub retired: u64,
+    /// Those of them that failed, or were ended by a reset or a loss.
+    pub failed: u64,
+    /// Those of them that were cancelled or stopped.
+    pub cancelled: u64,
+    /// Bytes of the uploads, downloads and copies that were accepted.
+    pub bytes_copied: u64,
+    /// Tasks that have not retired.
+    pub queue_depth: u64,
+    /// Streams that have a handle.
+    pub streams: usize,
+    /// The memory of all its contexts.
+    pub memory: MemoryUsage,
+}
+
+impl Device {
+    /// Its health now. The cost grows with the number of its streams.
+    pub fn health(&self) -> Health {
+        let tracks = self.0.station.roster.tracks();
+        let alive = tracks.iter().filter(|track| track.scope.check_alive().is_ok());
+        let stopped = alive.clone().any(|track| track.ledger.lock().stop_cause().is_some());
+        let queue_depth = tracks.iter().map(|track| track.depth()).sum();
+        let state = self.0.state.lock();
+        let (lost, stalled) = (state.life.loss(), state.stalled.clone());
+        Health { lost, shut_down: state.shut_down, stopped, queue_depth, stalled }
+    }
+
+    /// Its counters now. The cost grows with the number of its streams.
+    pub fn counters(&self) -> Counters {
+        let (tallies, (submitted, queue_depth)) =
+            (&self.0.station.tallies, self.0.station.roster.tasks());
+        Counters {
+            submitted,
+            retired: submitted.saturating_sub(queue_depth),
+            failed: tallies.failed.load(Relaxed),
+            cancelled: tallies.cancelled.load(Relaxed),
+            bytes_copied: tallies.bytes_copied.load(Relaxed),
+            queue_depth,
+            streams: tallies.streams.load(Relaxed),
+            memory: self.0.memory.usage(None),
+        }
+    }
+}

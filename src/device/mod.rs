@@ -1,0 +1,20 @@
+//! The runtime, its devices, and their contexts.
+
+mod alloc;
+mod builder;
+mod context;
+mod handle;
+mod health;
+mod modules;
+mod primary;
+mod runtime;
+mod selector;
+mod watchdog;
+
+pub use builder::RuntimeBuilder;
+pub use context::Context;
+pub use handle::Device;
+pub use health::{Counters, Health};
+pub use primary::PrimaryState;
+pub use runtime::{DriverStatus, Runtime};
+pub use watchdog::Stall;

@@ -1,0 +1,123 @@
+//! Loading and compiling modules.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Context;
+use crate::driver;
+use crate::error::{Error, ErrorKind, Noted, Result};
+use crate::kernel::Module;
+use crate::sync::Disposal;
+
+const MAX_IMAGE: u64 = 2 << 30;
+
+impl Context {
+    /// Loads the module in a file. On the CPU device that is a shared object, or a relocatable
+    /// `.o` that the system's `cc` links; elsewhere, what the vendor's compiler makes.
+    ///
+    /// # Errors
+    /// `NotFound` if there is no such file. `InvalidModule` if it is unreadable, empty, over
+    /// 2 GiB, damaged, for another device, or no module. `Unavailable` if `cc` is needed and
+    /// missing. `ContextReset`, `DeviceLost` or `ShutDown`.
+    ///
+    /// # Safety
+    /// The module's initialisers and finalisers run in this process, and what it declares about
+    /// its kernels is believed.
+    ///
+    /// # Cancel safety
+    /// A module that nobody receives is unloaded.
+    pub unsafe fn load_module(
+        &self,
+        path: impl AsRef<Path>,
+    ) -> impl Future<Output = Result<Module>> + Send {
+        let path = path.as_ref().to_owned();
+        self.module(move |native| {
+            // SAFETY: the caller's promise.
+            let loaded =
+                read_image(&path).and_then(|image| unsafe { load(native, &image, Some(&path)) });
+            loaded.map_err(|error| error.prefixed(path.display()))
+        })
+    }
+
+    /// As [`load_module`](Self::load_module), from a copy of `image`.
+    ///
+    /// # Errors
+    /// The same.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn load_module_bytes(
+        &self,
+        image: impl AsRef<[u8]>,
+    ) -> impl Future<Output = Result<Module>> + Send {
+        let image = image.as_ref().to_owned();
+        // SAFETY: the caller's promise.
+        self.module(move |native| unsafe { load(native, &image, None) })
+    }
+
+    /// Compiles `source` and loads the result. It is a portable kernel, or the device's own
+    /// language: C, OpenCL C, CUDA or HIP.
+    ///
+    /// # Errors
+    /// `InvalidModule`, with the compiler's messages. `Unavailable` if there is no compiler;
+    /// `Unsupported` on Ascend. `ContextReset`, `DeviceLost` or `ShutDown`.
+    ///
+    /// # Safety
+    /// As for [`load_module`](Self::load_module).
+    ///
+    /// # Cancel safety
+    /// The compiler runs to its end, and a module that nobody receives is unloaded.
+    pub unsafe fn compile(
+        &self,
+        source: impl AsRef<str>,
+    ) -> impl Future<Output = Result<Module>> + Send {
+        let source = source.as_ref().to_owned();
+        // SAFETY: the caller's promise.
+        self.module(move |native| unsafe { native.compile(&source) })
+    }
+
+    async fn module(
+        &self,
+        make: impl FnOnce(&dyn driver::Context) -> Result<Arc<dyn driver::Module>> + Send + 'static,
+    ) -> Result<Module> {
+        let (domain, services) = (Arc::clone(self.domain()), &self.domain().station.services);
+        domain.scope.check_open().noted()?;
+        let janitor = Some(Arc::clone(&services.janitor));
+        let made = services
+            .offload(move || Ok(Disposal::new(domain.life.heed(make(&**domain.native))?, janitor)));
+        let (native, scope) = (made.await.noted()?, Arc::clone(&self.domain().scope));
+        let pools = [&services.blocking, &services.janitor].map(Arc::clone);
+        Ok(Module::new(native, scope, pools, self.retain()))
+    }
+}
+
+/// # Safety
+/// As for `driver::Context::load`.
+unsafe fn load(
+    native: &dyn driver::Context,
+    image: &[u8],
+    path: Option<&Path>,
+) -> Result<Arc<dyn driver::Module>> {
+    if image.is_empty() {
+        return Err(Error::new(ErrorKind::InvalidModule, "the module is empty"));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { native.load(image, path) }
+}
+
+fn read_image(path: &Path) -> Result<Vec<u8>> {
+    let read = std::fs::metadata(path).and_then(|file| match file.len() {
+        // A pipe or a device could be read for ever.
+        _ if !file.is_file() => Err(io::Error::other("it is not a regular file")),
+        ..=MAX_IMAGE => std::fs::read(path),
+        _ => Err(io::Error::other("it is larger than 2 GiB")),
+    });
+    read.map_err(|error| {
+        let missing = error.kind() == io::ErrorKind::NotFound;
+        Error::new(
+            if missing { ErrorKind::NotFound } else { ErrorKind::InvalidModule },
+            error.to_string(),
+        )
+    })
+}

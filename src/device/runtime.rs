@@ -1,0 +1,263 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::selector::{OVERRIDE, Selector};
+use super::watchdog::{Watchdog, WatchdogConfig};
+use super::{Context, Device, RuntimeBuilder};
+use crate::driver::cpu::{CpuDevice, physical_memory};
+use crate::driver::{DeviceKind, VENDORS};
+use crate::error::{Error, ErrorKind, Noted, Result};
+use crate::event::Scope;
+use crate::stream::Services;
+use crate::sync::{Mutex, Pool};
+
+/// The devices of this machine, and the threads that drive them. Clones share it.
+///
+/// Threads start when they are first needed, and vendors' libraries load when their devices are
+/// first asked for. Whatever was made from a runtime keeps working after the runtime is dropped,
+/// and the threads end with the last such handle.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> kernstream::Result<()> {
+/// let runtime = kernstream::Runtime::builder().cpu_workers(2).build()?;
+/// let context = runtime.open("cpu").await?;
+/// assert_eq!(context.device().info().compute_units, 2);
+/// runtime.shutdown().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Runtime(Arc<RuntimeCore>);
+
+pub(super) struct RuntimeCore {
+    services: Arc<Services>,
+    cpus: Vec<Device>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// In the order of `VENDORS`; `None` until asked for.
+    vendors: [Option<Result<Vec<Device>>>; VENDORS.len()],
+    shut_down: bool,
+    watchdog: Option<Arc<Watchdog>>,
+}
+
+/// What one driver found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DriverStatus {
+    /// `cpu`, `cuda`, `hip`, `ascend` or `opencl`.
+    pub name: &'static str,
+    /// Its devices.
+    pub devices: Vec<Device>,
+    /// Why it has none.
+    pub unavailable: Option<Error>,
+}
+
+impl RuntimeCore {
+    /// Those that have been found so far.
+    pub fn known_devices(&self) -> Vec<Device> {
+        let state = self.state.lock();
+        self.cpus
+            .iter()
+            .chain(state.vendors.iter().flatten().flatten().flatten())
+            .cloned()
+            .collect()
+    }
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Runtime {
+    /// A runtime with the default settings.
+    pub fn new() -> Self {
+        Self::from_builder(&Self::builder())
+    }
+
+    /// Settings for a runtime.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    pub(super) fn from_builder(builder: &RuntimeBuilder) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = builder.cpu_workers.unwrap_or_else(cores);
+        let memory = builder.cpu_memory.map_or_else(physical_memory, |bytes| bytes as u64);
+        let (services, pool) = (Services::new(), Arc::new(Pool::new("kernstream-cpu", workers)));
+        let cpu = |index| {
+            Device::new(
+                Arc::new(CpuDevice::new(index, workers, memory)),
+                Arc::clone(&pool),
+                &services,
+            )
+        };
+        let cpus = (0..builder.cpu_devices).map(cpu).collect();
+        Self(Arc::new(RuntimeCore { services, cpus, state: Mutex::default() }))
+    }
+
+    pub(super) fn watched(self, config: Option<WatchdogConfig>) -> Result<Self> {
+        if let Some(config) = config {
+            let watchdog =
+                Watchdog::start(config, Arc::downgrade(&self.0), &self.0.services.timer)?;
+            self.0.state.lock().watchdog = Some(watchdog);
+        }
+        Ok(self)
+    }
+
+    /// Every device of every driver, the CPU devices first.
+    ///
+    /// # Cancel safety
+    /// A library that has begun to load goes on loading.
+    pub async fn devices(&self) -> Vec<Device> {
+        self.drivers().await.into_iter().flat_map(|driver| driver.devices).collect()
+    }
+
+    /// Every driver, with its devices or the reason why it has none.
+    ///
+    /// # Cancel safety
+    /// As for [`devices`](Self::devices).
+    pub async fn drivers(&self) -> Vec<DriverStatus> {
+        let mut drivers =
+            vec![DriverStatus { name: "cpu", devices: self.0.cpus.clone(), unavailable: None }];
+        for (vendor, (name, _)) in VENDORS.into_iter().enumerate() {
+            let found = self.discover(vendor).await;
+            let unavailable = found.as_ref().err().cloned();
+            drivers.push(DriverStatus { name, devices: found.unwrap_or_default(), unavailable });
+        }
+        drivers
+    }
+
+    async fn discover(&self, vendor: usize) -> Result<Vec<Device>> {
+        let known = self.0.state.lock().vendors[vendor].clone();
+        if let Some(found) = known {
+            return found;
+        }
+        self.check_running()?;
+        let (name, discover) = VENDORS[vendor];
+        let absent =
+            || Error::new(ErrorKind::Unavailable, format!("this build lacks the `{name}` feature"));
+        let services = &self.0.services;
+        let found = services.offload(discover.ok_or_else(absent)?).await.map(|natives| {
+            let thread = || Arc::new(Pool::new("kernstream-dev", 1));
+            natives.into_iter().map(|native| Device::new(native, thread(), services)).collect()
+        });
+        let mut state = self.0.state.lock();
+        if state.shut_down {
+            return Err(Scope::shut_down());
+        }
+        state.vendors[vendor].get_or_insert(found).clone()
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.0.state.lock().shut_down { Err(Scope::shut_down()) } else { Ok(()) }
+    }
+
+    /// The device that `selector` names: `cpu`, `opencl`, `cuda`, `hip` or `ascend`, with `:index`
+    /// for any but the first. Case and spaces do not matter.
+    ///
+    /// `auto` is the device that the environment variable `KERNSTREAM_DEVICE` names; without
+    /// that, the accelerator with the most compute units of the first driver that has one, in
+    /// the order CUDA, HIP, Ascend, OpenCL; and without one, the CPU device.
+    ///
+    /// # Errors
+    /// `Unavailable`, with the reason, if the driver has no device at all. `InvalidDevice`, with
+    /// the devices that there are, for any other selector that names none. `ShutDown`.
+    ///
+    /// # Cancel safety
+    /// As for [`devices`](Self::devices).
+    pub async fn device(&self, selector: &str) -> Result<Device> {
+        let is_auto = Selector::parse(selector) == Some(Selector::Auto);
+        let chosen = is_auto.then(|| std::env::var_os(OVERRIDE)).flatten();
+        let chosen = chosen.as_ref().map(|chosen| chosen.to_string_lossy());
+        match chosen.filter(|chosen| !chosen.trim().is_empty()) {
+            Some(chosen) => self.select(&chosen).await.map_err(|error| error.prefixed(OVERRIDE)),
+            None => self.select(selector).await,
+        }
+        .noted()
+    }
+
+    async fn select(&self, selector: &str) -> Result<Device> {
+        self.check_running()?;
+        let found = match Selector::parse(selector) {
+            Some(Selector::Auto) => self.best_accelerator().await.or(self.0.cpus.first().cloned()),
+            Some(Selector::Cpu(index)) => self.0.cpus.get(index).cloned(),
+            Some(Selector::Vendor(vendor, index)) => {
+                let devices = self.discover(vendor).await;
+                devices.map_err(|error| error.prefixed(VENDORS[vendor].0))?.get(index).cloned()
+            }
+            None => None,
+        };
+        if let Some(device) = found {
+            return Ok(device);
+        }
+        let known: Vec<_> =
+            self.devices().await.iter().map(|device| device.info().selector()).collect();
+        let message = format!("no device {selector:?}: there are {}, and auto", known.join(", "));
+        Err(Error::new(ErrorKind::InvalidDevice, message))
+    }
+
+    async fn best_accelerator(&self) -> Option<Device> {
+        for vendor in 0..VENDORS.len() {
+            let devices = self.discover(vendor).await.unwrap_or_default().into_iter().rev();
+            let accelerators = devices.filter(|device| device.info().kind != DeviceKind::Cpu);
+            if let Some(best) = accelerators.max_by_key(|device| device.info().compute_units) {
+                return Some(best);
+            }
+        }
+        None
+    }
+
+    /// The [primary context](Device::primary_context) of a [device](Self::device).
+    ///
+    /// # Errors
+    /// Those of the two calls.
+    ///
+    /// # Cancel safety
+    /// It retains the context only by resolving.
+    pub async fn open(&self, selector: &str) -> Result<Context> {
+        self.device(selector).await?.primary_context().await
+    }
+
+    /// Refuses new work from this call on, and fails waits for signals that have not been given.
+    /// The future resolves when the rest has run and every thread has ended.
+    ///
+    /// A process exits promptly without this, leaving pending work undone.
+    ///
+    /// # Errors
+    /// None so far: tasks that fail meanwhile report to their own futures and joins.
+    ///
+    /// # Cancel safety
+    /// The runtime stays shut down. Call it again to wait again.
+    pub fn shutdown(&self) -> impl Future<Output = Result<()>> + Send + 'static + use<> {
+        let watchdog = {
+            let mut state = self.0.state.lock();
+            state.shut_down = true;
+            state.watchdog.take()
+        };
+        drop(watchdog);
+        let (devices, services) = (self.0.known_devices(), Arc::clone(&self.0.services));
+        devices.iter().for_each(Device::refuse_work);
+        async move {
+            for device in &devices {
+                device.drain().await;
+            }
+            // The timer wakes engines, and engines that end leave things to destroy.
+            services.blocking.join().await;
+            for device in &devices {
+                device.station().workers.join().await;
+            }
+            services.janitor.join().await;
+            Ok(())
+        }
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("devices", &self.0.known_devices()).finish()
+    }
+}

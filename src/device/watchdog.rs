@@ -1,0 +1,102 @@
+//! Looks for streams that have stopped moving. It costs the tasks themselves nothing.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::task::Wake;
+use std::time::Duration;
+
+use super::runtime::RuntimeCore;
+use crate::error::{Error, Result, TaskInfo};
+use crate::sync::{Alarm, Mutex, Stamp, Timer, catch_panic};
+
+/// A task that has held up its stream for longer than the
+/// [watchdog's](crate::RuntimeBuilder::watchdog) threshold, by running or by waiting.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stall {
+    /// Its name, stream and call site.
+    pub task: TaskInfo,
+    /// For at least how long.
+    pub duration: Duration,
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} has held up its stream for {:?}", self.task, self.duration)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct WatchdogConfig {
+    pub threshold: Duration,
+    pub report: Arc<dyn Fn(&Stall) + Send + Sync>,
+}
+
+/// It stops when it is dropped.
+pub(super) struct Watchdog {
+    config: WatchdogConfig,
+    runtime: Weak<RuntimeCore>,
+    timer: Arc<Timer>,
+    alarm: Mutex<Option<Alarm>>,
+    sightings: Mutex<Sightings>,
+}
+
+/// By stream and task: when it was first seen as the oldest, and whether it was reported.
+type Sightings = BTreeMap<(u64, Option<u64>), (Stamp, bool)>;
+
+struct Tick(Weak<Watchdog>);
+
+impl Wake for Tick {
+    fn wake(self: Arc<Self>) {
+        if let Some(watchdog) = self.0.upgrade() {
+            watchdog.look();
+            let _ = watchdog.arm();
+        }
+    }
+}
+
+impl Watchdog {
+    pub fn start(
+        config: WatchdogConfig,
+        runtime: Weak<RuntimeCore>,
+        timer: &Arc<Timer>,
+    ) -> Result<Arc<Self>> {
+        let (alarm, sightings) = Default::default();
+        let watchdog =
+            Arc::new(Self { config, runtime, timer: Arc::clone(timer), alarm, sightings });
+        watchdog.arm().map(|()| watchdog)
+    }
+
+    fn arm(self: &Arc<Self>) -> Result<()> {
+        let mut alarm = self.alarm.lock();
+        let tick = Arc::new(Tick(Arc::downgrade(self)));
+        *alarm =
+            Some(self.timer.set(self.config.threshold / 4, tick.into()).map_err(Error::no_thread)?);
+        Ok(())
+    }
+
+    fn look(&self) {
+        let Some(runtime) = self.runtime.upgrade() else { return };
+        let (now, earlier) = (Stamp::now(), std::mem::take(&mut *self.sightings.lock()));
+        let (mut sightings, mut fresh) = (BTreeMap::new(), Vec::new());
+        for device in runtime.known_devices() {
+            let mut stalled = Vec::new();
+            for task in device.life().domains().iter().flat_map(|domain| domain.oldest_tasks()) {
+                let key = (task.stream_id(), task.sequence());
+                let (since, reported) = earlier.get(&key).copied().unwrap_or((now, false));
+                let stall = Stall { task, duration: now.since(since) };
+                let is_stalled = stall.duration >= self.config.threshold;
+                sightings.insert(key, (since, is_stalled));
+                fresh.extend((is_stalled && !reported).then(|| stall.clone()));
+                stalled.extend(is_stalled.then_some(stall));
+            }
+            device.0.state.lock().stalled = stalled;
+        }
+        *self.sightings.lock() = sightings;
+        for stall in fresh {
+            tracing::warn!(target: "kernstream::health", %stall, "task stalled");
+            let _ = catch_panic(|| (self.config.report)(&stall));
+        }
+    }
+}

@@ -1,0 +1,149 @@
+use super::args::{Item, kernel_args};
+use super::{Arguments, KernelArg, MAX_ARGS};
+use crate::error::{Error, Noted, Result};
+use crate::memory::Claim;
+
+/// The most bytes in one inline argument.
+const MAX_INLINE: usize = 1 << 20;
+
+/// Kernel arguments, built at run time and reusable: launch with `&list`.
+///
+/// A launch takes a copy, so the list can be updated at once. It borrows its buffers until its
+/// last use.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> kernstream::Result<()> {
+/// # let context = kernstream::Runtime::new().open("cpu").await?;
+/// let mut y = context.alloc::<f32>(8).await?;
+/// let mut list = kernstream::ArgList::new();
+/// let scale = list.push(2.0f32)?;
+/// list.push(&mut y)?;
+/// let table = list.push_inline(4)?;
+/// list.inline_mut(table)?.copy_from_slice(&[1, 2, 3, 4]);
+/// list.update(scale, 3.0f32)?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Default)]
+pub struct ArgList<'a>(Vec<Entry<'a>>);
+
+/// An argument's place in an [`ArgList`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ArgIndex(usize);
+
+#[derive(Debug)]
+enum Entry<'a> {
+    Value(Vec<u8>),
+    Inline(Vec<u8>),
+    Buffer(Claim<'a>),
+}
+
+impl<'a> ArgList<'a> {
+    /// An empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of arguments.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Appends an argument.
+    ///
+    /// # Errors
+    /// `InvalidArgument` past 1,024 arguments.
+    pub fn push(&mut self, arg: impl KernelArg + 'a) -> Result<ArgIndex> {
+        let args = collected(arg);
+        self.append(
+            args.claims
+                .first()
+                .map_or_else(|| Entry::Value(args.bytes.to_vec()), |c| Entry::Buffer(*c)),
+        )
+    }
+
+    /// Appends a placeholder for `bytes` bytes that travel with each launch. The kernel gets a
+    /// pointer to them, aligned to 16. They are zero until [`inline_mut`](Self::inline_mut).
+    ///
+    /// # Errors
+    /// `InvalidArgument` past 1,024 arguments, or unless `bytes` is from 1 to 1 MiB.
+    pub fn push_inline(&mut self, bytes: usize) -> Result<ArgIndex> {
+        if !(1..=MAX_INLINE).contains(&bytes) {
+            let message = format!("inline data is 1 to {MAX_INLINE} bytes, not {bytes}");
+            return Err(Error::invalid_argument(message)).noted();
+        }
+        self.append(Entry::Inline(vec![0; bytes]))
+    }
+
+    fn append(&mut self, entry: Entry<'a>) -> Result<ArgIndex> {
+        if self.0.len() == MAX_ARGS {
+            let message = format!("a list has at most {MAX_ARGS} arguments");
+            return Err(Error::invalid_argument(message)).noted();
+        }
+        self.0.push(entry);
+        Ok(ArgIndex(self.0.len() - 1))
+    }
+
+    /// The data of a placeholder.
+    ///
+    /// # Errors
+    /// `InvalidArgument` if `index` is not one of this list's placeholders.
+    pub fn inline_mut(&mut self, index: ArgIndex) -> Result<&mut [u8]> {
+        match self.0.get_mut(index.0) {
+            Some(Entry::Inline(bytes)) => Ok(bytes),
+            _ => Err(Error::invalid_argument(format!("argument {} is no placeholder", index.0)))
+                .noted(),
+        }
+    }
+
+    /// Replaces a value with one of the same size, or a buffer with another.
+    ///
+    /// # Errors
+    /// `InvalidArgument` for any other change, which leaves the list as it was.
+    pub fn update(&mut self, index: ArgIndex, arg: impl KernelArg + 'a) -> Result<()> {
+        let args = collected(arg);
+        match (self.0.get_mut(index.0), args.claims.first()) {
+            (Some(Entry::Buffer(old)), Some(new)) => *old = *new,
+            (Some(Entry::Value(old)), None) if old.len() == args.bytes.len() => {
+                old.copy_from_slice(&args.bytes);
+            }
+            (old, _) => {
+                let old = match old {
+                    Some(Entry::Value(bytes)) => format!("a value of {} bytes", bytes.len()),
+                    Some(Entry::Inline(_)) => "a placeholder".to_owned(),
+                    Some(Entry::Buffer(_)) => "a buffer".to_owned(),
+                    None => "not in this list".to_owned(),
+                };
+                let message = format!("argument {} is {old}, unlike its replacement", index.0);
+                return Err(Error::invalid_argument(message)).noted();
+            }
+        }
+        Ok(())
+    }
+
+    fn collect<'b>(&self, into: &mut Arguments<'b>)
+    where
+        'a: 'b,
+    {
+        for entry in &self.0 {
+            match entry {
+                Entry::Value(bytes) => into.push_bytes(bytes, Item::Value),
+                Entry::Inline(bytes) => into.push_bytes(bytes, Item::Inline),
+                Entry::Buffer(claim) => into.push_buffer(*claim),
+            }
+        }
+    }
+}
+
+fn collected<'a>(arg: impl KernelArg + 'a) -> Arguments<'a> {
+    let mut args = Arguments::default();
+    arg.collect(&mut args);
+    args
+}
+
+kernel_args!([] &ArgList<'_>, |list, into| list.collect(into));
+kernel_args!([] &mut ArgList<'_>, |list, into| list.collect(into));

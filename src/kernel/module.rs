@@ -1,0 +1,137 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Arguments, LaunchConfig};
+use crate::driver::{self, Param};
+use crate::error::{Error, ErrorKind, Noted, Result};
+use crate::event::{Retain, Scope};
+use crate::sync::{Disposal, Pool};
+
+/// Loaded code: see [`Context::load_module`](crate::Context::load_module) and
+/// [`compile`](crate::Context::compile). It stays loaded while a kernel or a task needs it.
+#[derive(Clone)]
+pub struct Module(Arc<ModuleCore>, Retain);
+
+struct ModuleCore {
+    native: Disposal<Arc<dyn driver::Module>>,
+    scope: Arc<Scope>,
+    blocking: Arc<Pool>,
+    janitor: Arc<Pool>,
+}
+
+/// A kernel of a [`Module`], to [launch](crate::Stream::launch) on the streams of its context.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) core: Arc<KernelCore>,
+    _retain: Retain,
+}
+
+/// The part that queued tasks hold.
+pub(crate) struct KernelCore {
+    pub native: Disposal<Arc<dyn driver::Kernel>>,
+    pub name: Arc<str>,
+    scope: Arc<Scope>,
+}
+
+impl Module {
+    pub(crate) fn new(
+        native: Disposal<Arc<dyn driver::Module>>,
+        scope: Arc<Scope>,
+        [blocking, janitor]: [Arc<Pool>; 2],
+        retain: Retain,
+    ) -> Self {
+        Self(Arc::new(ModuleCore { native, scope, blocking, janitor }), retain)
+    }
+
+    /// Runs a driver's call, which may block, off the executor.
+    async fn ask<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&ModuleCore) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.scope.check_open()?;
+        let code = Arc::clone(&self.0);
+        self.0.blocking.call(move || call(&code)).await.map_err(Error::offload_failed)?
+    }
+
+    /// The kernel called `name`.
+    ///
+    /// # Errors
+    /// `NotFound`, with the names that there are.
+    ///
+    /// # Cancel safety
+    /// It changes nothing.
+    pub async fn kernel(&self, name: &str) -> Result<Kernel> {
+        let name: Arc<str> = name.into();
+        let core = self.ask(move |module| module.kernel(name)).await.noted()?;
+        Ok(Kernel { core: Arc::new(core), _retain: Arc::clone(&self.1) })
+    }
+
+    /// The names of its kernels, where the module reveals them.
+    pub fn kernel_names(&self) -> Option<Vec<String>> {
+        self.0.native.kernel_names()
+    }
+
+    /// An image that [`load_module_bytes`](crate::Context::load_module_bytes) takes on the same
+    /// kind of device, to save compiling again.
+    ///
+    /// # Errors
+    /// Whatever the driver reports.
+    ///
+    /// # Cancel safety
+    /// It changes nothing.
+    pub async fn binary(&self) -> Result<Vec<u8>> {
+        self.ask(|module| module.native.binary()).await.noted()
+    }
+}
+
+impl ModuleCore {
+    fn kernel(&self, name: Arc<str>) -> Result<KernelCore> {
+        let missing = || Error::new(ErrorKind::NotFound, format!("no kernel {name:?}"));
+        let found = if name.contains('\0') { Err(missing()) } else { self.native.kernel(&name) };
+        let native = found.map_err(|error| match self.native.kernel_names() {
+            Some(names) if error.kind() == ErrorKind::NotFound => {
+                error.prefixed(format_args!("the module has [{}]", names.join(", ")))
+            }
+            _ => error,
+        })?;
+        let native = Disposal::new(native, Some(Arc::clone(&self.janitor)));
+        Ok(KernelCore { native, name, scope: Arc::clone(&self.scope) })
+    }
+}
+
+impl Kernel {
+    /// Its name in the module.
+    pub fn name(&self) -> &str {
+        &self.core.name
+    }
+
+    /// Its parameters, where the module reveals them.
+    pub fn params(&self) -> Option<&[Param]> {
+        self.core.native.params()
+    }
+
+    /// The number of blocks, if a stream of `scope` can launch it like this.
+    pub(crate) fn check(
+        &self,
+        scope: &Scope,
+        config: &LaunchConfig,
+        args: &Arguments<'_>,
+    ) -> Result<u32> {
+        scope.check_owns([&*self.core.scope].into_iter())?;
+        let blocks = config.check()?;
+        self.core.native.check_shape(&config.shape)?;
+        args.check(scope, self.params()).map(|()| blocks)
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module").field("kernels", &self.kernel_names()).finish()
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.name()).finish()
+    }
+}

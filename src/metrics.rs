@@ -1,0 +1,1 @@
+//! Counters and gauges through the `metrics` crate.

@@ -1,0 +1,115 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use super::task::TaskRef;
+use crate::error::{BoxError, Error, ErrorKind, Noted, Result};
+use crate::event::{Event, Waiter};
+use crate::sync::{Decision, Mutex};
+
+/// Where a task leaves its value, or the error that host work returned.
+pub(super) type Reply<T> = Arc<Mutex<Option<Result<T, BoxError>>>>;
+
+/// The result of one task. The task runs whether or not this is awaited.
+///
+/// It resolves when the task has retired, or at once if the task is cancelled, timed out or
+/// stopped, or its context ends.
+///
+/// # Cancel safety
+/// Dropping or forgetting it only detaches: the task owns what it uses, and runs on. Its failure
+/// still marks its outputs and reaches joins. To call it off, use [`cancel`](Self::cancel).
+pub struct Completion<T = ()> {
+    task: TaskRef,
+    value: Value<T>,
+    waiter: Waiter,
+}
+
+enum Value<T> {
+    /// Known in advance.
+    Made(fn() -> T),
+    Replied(Reply<T>),
+}
+
+impl Completion {
+    #[inline]
+    pub(super) fn unit(task: TaskRef) -> Self {
+        Self { task, value: Value::Made(|| ()), waiter: Waiter::default() }
+    }
+}
+
+impl<T> Completion<T> {
+    pub(super) fn with_reply(task: TaskRef, reply: Reply<T>) -> Self {
+        Self { task, value: Value::Replied(reply), waiter: Waiter::default() }
+    }
+
+    /// Whether awaiting it would not wait.
+    pub fn is_done(&self) -> bool {
+        self.task.item.outcome.is_done()
+    }
+
+    /// Calls the task off, and says whether that made its result `Cancelled`.
+    ///
+    /// A task that has not started never will. One that is running, or that hardware already
+    /// holds, may still finish, and keeps its stream and its buffers until then. Its outputs are
+    /// marked either way.
+    pub fn cancel(&self) -> bool {
+        let (task, outcome) = (&self.task.item, &self.task.item.outcome);
+        let error = Error::new(ErrorKind::Cancelled, "`cancel` was called");
+        let cancelled = outcome.fail(Decision::Abandoned, &error);
+        if cancelled {
+            outcome.track.wake_at(outcome.sequence);
+            task.stream.upgrade().inspect(|stream| stream.schedule());
+        }
+        cancelled
+    }
+
+    /// An event that reports this one task's result.
+    pub fn event(&self) -> Event {
+        Event(self.task.clone().unsize(|task| task as _))
+    }
+}
+
+impl<T> Future for Completion<T> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let Self { task, value, waiter } = self.get_mut();
+        let result = ready!(task.item.outcome.poll(waiter, cx));
+        let result = match value {
+            Value::Made(make) => result.map(|()| make()),
+            Value::Replied(reply) => {
+                let replied = reply.lock().take();
+                match (result, replied) {
+                    (Ok(()), Some(Ok(value))) => Ok(value),
+                    (Ok(()), _) => Err(Error::invalid_argument("the value was already taken")),
+                    (Err(error), Some(Err(source))) if error.kind() == ErrorKind::TaskFailed => {
+                        Err(error.with_source(source))
+                    }
+                    (Err(error), _) => Err(error),
+                }
+            }
+        };
+        Poll::Ready(result.noted())
+    }
+}
+
+impl<T> Drop for Completion<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let track = &self.task.item.outcome.track;
+        self.waiter.leave(track);
+        // Beside the queue's own handle and this one, there may be events.
+        if track.board.is_some() && self.task.handles() <= 2 {
+            self.task.item.has_handles.store(false, Relaxed);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Completion<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Completion").field(&self.event()).finish()
+    }
+}

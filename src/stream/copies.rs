@@ -1,0 +1,197 @@
+//! Uploads, downloads, copies and fills.
+
+use std::any::Any;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::Pod;
+
+use super::completion::Reply;
+use super::host::Errand;
+use super::submit::Submission;
+use super::task::TaskRef;
+use super::trace::Size;
+use super::transfer::{Copy, Ends, Fill, Spot};
+use super::{Completion, Stream};
+use crate::error::{Error, ErrorKind, Noted, Result, TaskKind};
+use crate::event::Origin;
+use crate::memory::{Claim, Mode, Source, Target};
+
+struct Download<T> {
+    from: Spot,
+    elements: Vec<T>,
+    len: usize,
+    reply: Reply<Vec<T>>,
+}
+
+impl<T: Pod + Send> Ends for Download<T> {
+    fn spots(&mut self) -> Result<[Spot; 2]> {
+        let refused = |_| Error::new(ErrorKind::OutOfMemory, "no host memory for the result");
+        self.elements.try_reserve_exact(self.len).map_err(refused)?;
+        Ok([self.from, Spot::Pageable(self.elements.as_mut_ptr().cast())])
+    }
+
+    fn arrived(&mut self) {
+        // SAFETY: the copy wrote that many elements, and any bytes are a `T`.
+        unsafe { self.elements.set_len(self.len) };
+        *self.reply.lock() = Some(Ok(std::mem::take(&mut self.elements)));
+    }
+}
+
+/// Whether moving a `D` is known to leave its elements where they are.
+fn stays_put<T: 'static>(data: &dyn Any) -> bool {
+    data.is::<Vec<T>>()
+        || data.is::<Arc<[T]>>()
+        || data.is::<Arc<Vec<T>>>()
+        || data.is::<&'static [T]>()
+}
+
+impl Stream {
+    /// Copies `data` into `target`. The task keeps `data`, and asks for its slice once, now.
+    ///
+    /// # Errors
+    /// `InvalidArgument` if the lengths differ, and those of [any submission](Self).
+    #[track_caller]
+    pub fn upload<T, D>(&self, data: D, target: impl Target<T>) -> Result<Completion>
+    where
+        T: Pod,
+        D: AsRef<[T]> + Send + 'static,
+    {
+        let (origin, target) = (Origin::here(TaskKind::Upload, "upload"), target.claim());
+        if stays_put::<T>(&data) {
+            let bytes = std::ptr::from_ref(bytemuck::cast_slice(data.as_ref()));
+            self.upload_bytes::<T>(origin, bytes, data, target)
+        } else {
+            // Moving a `Vec`, unlike a `Box`, keeps pointers into it valid.
+            let data = vec![data];
+            let bytes = std::ptr::from_ref(bytemuck::cast_slice(data[0].as_ref()));
+            self.upload_bytes::<T>(origin, bytes, data, target)
+        }
+    }
+
+    fn upload_bytes<T>(
+        &self,
+        origin: Origin,
+        bytes: *const [u8],
+        owner: impl Send + 'static,
+        target: Claim<'_>,
+    ) -> Result<Completion> {
+        self.check_lengths::<T>(&origin, bytes.len(), target.len)?;
+        let spots = [Spot::Pageable(bytes.cast_mut().cast()), self.spot(&target)];
+        let claims = &mut [target.with_mode(Mode::Write)];
+        self.transfer(origin, claims, spots, (spots, owner)).map(Completion::unit)
+    }
+
+    /// Copies `source` into a new `Vec`.
+    ///
+    /// # Errors
+    /// Those of [any submission](Self).
+    #[track_caller]
+    pub fn download<T: Pod + Send>(&self, source: impl Source<T>) -> Result<Completion<Vec<T>>> {
+        let (origin, source) = (Origin::here(TaskKind::Download, "download"), source.claim());
+        let (from, len, reply) =
+            (self.spot(&source), source.len / size_of::<T>(), Reply::default());
+        let ends = Download { from, elements: Vec::new(), len, reply: Arc::clone(&reply) };
+        let spots = [from, Spot::Pageable(std::ptr::null_mut())];
+        let task = self.transfer(origin, &mut [source.with_mode(Mode::Read)], spots, ends)?;
+        Ok(Completion::with_reply(task, reply))
+    }
+
+    /// Copies `source` into `target`. Either may be device or host memory, of any context.
+    ///
+    /// # Errors
+    /// `InvalidArgument` if the lengths differ, and those of [any submission](Self).
+    #[track_caller]
+    pub fn copy<T: Pod>(
+        &self,
+        source: impl Source<T>,
+        target: impl Target<T>,
+    ) -> Result<Completion> {
+        let (origin, source, target) =
+            (Origin::here(TaskKind::Copy, "copy"), source.claim(), target.claim());
+        self.check_lengths::<T>(&origin, source.len, target.len)?;
+        self.copy_claims(origin, source, target)
+    }
+
+    /// Copies the elements `source` of `buffer` to those from `to` on.
+    ///
+    /// # Errors
+    /// `InvalidArgument` if either range is out of bounds or the two overlap, which devices do
+    /// not allow; and those of [any submission](Self).
+    #[track_caller]
+    pub fn copy_within<T: Pod>(
+        &self,
+        buffer: impl Target<T>,
+        source: impl RangeBounds<usize>,
+        to: usize,
+    ) -> Result<Completion> {
+        let (origin, whole) = (Origin::here(TaskKind::Copy, "copy_within"), buffer.claim());
+        let ends = whole.slice::<T>(source).and_then(|source| {
+            let target = whole.slice::<T>(to..to.saturating_add(source.len / size_of::<T>()))?;
+            let apart = source.range().start.abs_diff(target.range().start) >= source.len;
+            apart
+                .then_some((source, target))
+                .ok_or_else(|| Error::invalid_argument("the two ranges overlap"))
+        });
+        let (source, target) = ends.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+        self.copy_claims(origin, source, target)
+    }
+
+    /// Sets every element of `target` to `value`.
+    ///
+    /// # Errors
+    /// Those of [any submission](Self).
+    #[track_caller]
+    pub fn fill<T: Pod + Send>(&self, target: impl Target<T>, value: T) -> Result<Completion> {
+        let (origin, target) = (Origin::here(TaskKind::Fill, "fill"), target.claim());
+        let (to, len) = (self.spot(&target), target.len);
+        let submission = Submission {
+            claims: &mut [target.with_mode(Mode::Write)],
+            size: Size::Bytes(len),
+            ..Submission::new(origin, Spot::route(&[to], len, &self.core.domain))
+        };
+        let work = Fill { to, len, value, errand: Errand::default() };
+        self.core.submit(submission, work).map(Completion::unit)
+    }
+
+    fn spot(&self, claim: &Claim<'_>) -> Spot {
+        Spot::of(claim, &self.core.domain)
+    }
+
+    fn check_lengths<T>(&self, origin: &Origin, source: usize, target: usize) -> Result<()> {
+        if source == target {
+            return Ok(());
+        }
+        let (source, target) = (source / size_of::<T>(), target / size_of::<T>());
+        let message = format!("the source has {source} elements, but the target has {target}");
+        Err(self.core.refusal(origin, Error::invalid_argument(message))).noted()
+    }
+
+    fn copy_claims(
+        &self,
+        origin: Origin,
+        source: Claim<'_>,
+        target: Claim<'_>,
+    ) -> Result<Completion> {
+        let spots = [self.spot(&source), self.spot(&target)];
+        let claims = &mut [source.with_mode(Mode::Read), target.with_mode(Mode::Write)];
+        self.transfer(origin, claims, spots, (spots, ())).map(Completion::unit)
+    }
+
+    fn transfer(
+        &self,
+        origin: Origin,
+        claims: &mut [Claim<'_>],
+        spots: [Spot; 2],
+        ends: impl Ends,
+    ) -> Result<TaskRef> {
+        let (domain, len) = (&self.core.domain, claims[0].len);
+        let route = Spot::route(&spots, len, domain);
+        let submission =
+            Submission { claims, size: Size::Bytes(len), ..Submission::new(origin, route) };
+        let task = self.core.submit(submission, Copy { ends, len, errand: Errand::default() })?;
+        domain.station.tallies.bytes_copied.fetch_add(len as u64, Relaxed);
+        Ok(task)
+    }
+}

@@ -1,0 +1,156 @@
+//! A stream without its handle: what submitters, the engine and the domain share. Pending work
+//! keeps it alive, through the pool's queue or through whatever will wake it.
+
+use std::sync::Arc;
+use std::task::Wake;
+
+use super::engine::Engine;
+use super::task::{Task, TaskRef};
+use super::{Domain, FailureMode, StreamConfig};
+use crate::driver::Priority;
+use crate::error::{Error, ErrorKind, Result, StreamLabel, TaskKind};
+use crate::event::{Failure, Reach, Track};
+use crate::sync::{
+    Decision, Job, Lane, Mutex, Padded, Producer, RunState, UnsafeCell, Worker, unique_id,
+};
+
+pub(super) struct StreamCore {
+    pub track: Arc<Track>,
+    pub domain: Arc<Domain>,
+    pub priority: Priority,
+    pub depth: u64,
+    pub limit: u64,
+    pub intake: Padded<Mutex<Intake>>,
+    pub run_state: Padded<RunState>,
+    /// Only the thread that `run_state` admits uses it.
+    engine: UnsafeCell<Engine>,
+}
+
+// SAFETY: `engine` is `Send`, and one thread at a time uses it; the rest is `Sync`.
+unsafe impl Sync for StreamCore {}
+
+/// The submitters' side.
+pub(super) struct Intake {
+    pub queue: Producer<Task>,
+    pub mode: FailureMode,
+    /// What a submission gets, while the stream is stopped.
+    pub stopped: Option<Error>,
+}
+
+fn stopped_by(cause: &Error) -> Error {
+    Error::new(ErrorKind::Stopped, "an earlier failure stopped the stream").caused_by(cause)
+}
+
+impl StreamCore {
+    pub fn new(domain: &Arc<Domain>, config: StreamConfig) -> Result<Arc<Self>> {
+        let (depth, limit) = config.depth_and_limit()?;
+        let (id, station) = (unique_id(), &domain.station);
+        let name = config.name.unwrap_or_else(|| id.to_string().into());
+        let label = StreamLabel { id, name, device: Arc::clone(&station.selector) };
+        let board = (!station.abilities.built_in).then(Arc::default);
+        let (queue, cursor) = Producer::new();
+        let stream = Arc::new(Self {
+            track: Track::new(label, Arc::clone(&domain.scope), board),
+            domain: Arc::clone(domain),
+            priority: config.priority,
+            depth,
+            limit,
+            intake: Padded(Mutex::new(Intake { queue, mode: config.failure_mode, stopped: None })),
+            run_state: Padded::default(),
+            engine: UnsafeCell::new(Engine::new(cursor)),
+        });
+        domain.enrol(&stream).map(|()| stream)
+    }
+
+    /// Makes sure that the engine has another turn.
+    #[inline]
+    pub fn schedule(self: &Arc<Self>) {
+        if self.run_state.wake() {
+            self.domain.station.workers.submit(Arc::clone(self) as _, Lane(self.priority as u8));
+        }
+    }
+
+    /// After a change that the engine and the stream's waiters must look at.
+    pub fn wake_everyone(self: &Arc<Self>) {
+        self.track.wake_all();
+        if self.track.depth() > 0 {
+            self.schedule();
+        }
+    }
+
+    /// A submission that saw the context open has queued its task by the time the lock is free.
+    pub fn shut_down(self: &Arc<Self>) {
+        drop(self.intake.lock());
+        self.wake_everyone();
+    }
+
+    /// Why it takes no work now.
+    pub fn check_open(&self) -> Result<()> {
+        self.track.scope.check_open()?;
+        let stopped = self.intake.lock().stopped.clone();
+        stopped.inspect(|_| self.track.scope.settle()).map_or(Ok(()), Err)
+    }
+
+    /// The oldest task that has not retired.
+    pub fn oldest_pending(&self) -> Option<TaskRef> {
+        self.intake.lock().queue.after(self.track.retired.count()).next().cloned()
+    }
+
+    /// Resolves every pending task with `error`. A recorded event is no work to call off: it
+    /// stays, to report on what came before it, unless the whole context has ended.
+    fn abandon(&self, intake: &Intake, error: &Error) {
+        let spares_records = matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Stopped);
+        for node in intake.queue.after(self.track.retired.count()) {
+            if !(spares_records && node.item.outcome.is(TaskKind::Record)) {
+                node.item.outcome.fail(Decision::Abandoned, error);
+            }
+        }
+    }
+
+    /// The caller holds the scope's lock, and afterwards calls `wake_everyone`.
+    pub fn abandon_pending(&self, error: &Error) {
+        self.abandon(&self.intake.lock(), error);
+    }
+
+    /// As `abandon_pending`, and refuses more until `reopen`. `from` is the first task that the
+    /// failure may have touched.
+    pub fn stop(&self, reach: Reach, from: u64, cause: &Failure) {
+        self.track.ledger.lock().stop(reach, from, cause);
+        let error = stopped_by(&cause.error);
+        let mut intake = self.intake.lock();
+        self.abandon(&intake, &error);
+        intake.stopped.get_or_insert(error);
+    }
+
+    /// Takes work again, unless the ledger still has a stop. The caller holds the scope's lock.
+    pub fn reopen(&self) {
+        let stopped = self.track.ledger.lock().stop_cause().map(stopped_by);
+        self.intake.lock().stopped = stopped;
+    }
+}
+
+impl Wake for StreamCore {
+    fn wake(self: Arc<Self>) {
+        self.schedule();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.schedule();
+    }
+}
+
+impl Job for StreamCore {
+    fn run(self: Arc<Self>, worker: &Worker<'_>) -> Option<Arc<dyn Job>> {
+        self.run_state.begin_turn();
+        // SAFETY: the pool has the stream only after `schedule` found it idle, or after it
+        // returned itself from here; so no other thread is in this call.
+        let can_rest = self.engine.with_mut(|engine| unsafe { &mut *engine }.run(&self, worker));
+        if can_rest && self.run_state.try_idle() { None } else { Some(self) }
+    }
+}
+
+impl Drop for StreamCore {
+    fn drop(&mut self) {
+        self.domain.depart(&self.track);
+    }
+}

@@ -1,0 +1,138 @@
+//! Runs one stream's tasks, in order, on whichever worker has the stream.
+//!
+//! A task is *started* (`start.rs`) once its gates are open (`gate.rs`), is *in flight* while a
+//! device or a host thread has it, and is then *retired* (`retire.rs`). Between turns the engine
+//! rests (`rest.rs`) and holds no thread.
+
+mod gate;
+mod pending;
+mod rest;
+mod retire;
+mod start;
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::core::StreamCore;
+use super::task::Task;
+use crate::driver::Queue;
+use crate::sync::{Alarm, Cursor, Disposal, LOOM, Stamp, Worker};
+
+/// The most tasks that are started before those in flight are sent off and looked at.
+const STARTS_PER_FLUSH: usize = 32;
+/// How long a stream keeps a worker that others are waiting for. It leaves only between tasks.
+const TIME_SLICE: Duration = Duration::from_micros(50);
+
+pub(super) struct Engine {
+    /// Before the first task that has not started.
+    next: Cursor<Task>,
+    /// Before the first task that has not retired.
+    oldest: Cursor<Task>,
+    in_flight: usize,
+    /// Nothing more starts until what is in flight has retired.
+    sealed: bool,
+    /// The last look found no task to start.
+    at_end: bool,
+    /// Of the last task that was started.
+    in_burst: bool,
+    swollen: bool,
+    /// The device has finished the oldest task, but a gate of it is not open.
+    held_back: bool,
+    /// A lost device still has the tasks in flight.
+    given_up: bool,
+    last_finish: Stamp,
+    /// Made for the first task that needs it.
+    queue: Option<Disposal<Box<dyn Queue>>>,
+    wait: Option<gate::Wait>,
+    alarms: Option<Box<Alarms>>,
+}
+
+#[derive(Default)]
+struct Alarms {
+    /// These two are the oldest task's.
+    timeout: Option<Alarm>,
+    delay: Option<Alarm>,
+    /// The next look at a device that has not called back.
+    recheck: Option<Alarm>,
+}
+
+/// What one run of the engine has at hand.
+struct Turn<'a> {
+    stream: &'a Arc<StreamCore>,
+    worker: &'a Worker<'a>,
+    /// Schedules the stream, and keeps it alive.
+    waker: Waker,
+    slice_ends: Stamp,
+}
+
+impl Engine {
+    pub fn new(cursor: Cursor<Task>) -> Self {
+        Self {
+            next: cursor.clone(),
+            oldest: cursor,
+            in_flight: 0,
+            sealed: false,
+            at_end: true,
+            in_burst: false,
+            swollen: false,
+            held_back: false,
+            given_up: false,
+            last_finish: Stamp::default(),
+            queue: None,
+            wait: None,
+            alarms: None,
+        }
+    }
+
+    /// Whether the stream may go idle, with something set to wake it. If not, it needs another
+    /// turn. `stream` is the one that owns this engine.
+    pub fn run(&mut self, stream: &Arc<StreamCore>, worker: &Worker<'_>) -> bool {
+        stream.track.worker_core.update();
+        let slice_ends = if worker.has_rival() { Stamp::now().after(TIME_SLICE) } else { Stamp(0) };
+        let turn = Turn { stream, worker, waker: Waker::from(Arc::clone(stream)), slice_ends };
+        loop {
+            if !self.work(&turn) {
+                return false;
+            }
+            if !self.linger(&turn) {
+                return self.rest(&turn);
+            }
+            if stream.run_state.is_notified() {
+                stream.run_state.begin_turn();
+            }
+        }
+    }
+
+    /// True when there is nothing more to do for now, and false when it is another's turn.
+    fn work(&mut self, turn: &Turn<'_>) -> bool {
+        loop {
+            let mut started = 0;
+            while started < STARTS_PER_FLUSH && self.start_next(turn) {
+                started += 1;
+                if self.in_flight == 0 && self.should_leave(turn) {
+                    return false;
+                }
+            }
+            let retired_any = self.in_flight > 0 && self.retire_finished(turn);
+            if !retired_any && started < STARTS_PER_FLUSH {
+                return true;
+            } else if self.should_leave(turn) {
+                return false;
+            }
+        }
+    }
+
+    #[inline]
+    fn should_leave(&self, turn: &Turn<'_>) -> bool {
+        let has_more = || self.in_flight > 0 || self.peek_next().is_some();
+        if LOOM || !turn.worker.has_rival() || !has_more() {
+            return false;
+        }
+        turn.worker.is_outranked() || self.last_finish >= turn.slice_ends
+    }
+
+    fn alarms(&mut self) -> &mut Alarms {
+        self.alarms.get_or_insert_default()
+    }
+}

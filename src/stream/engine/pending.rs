@@ -1,0 +1,80 @@
+//! The engine's access to a task that has not retired.
+
+use std::ops::Deref;
+
+use super::Engine;
+use crate::error::Result;
+use crate::memory::{Access, Storage};
+use crate::stream::task::{Body, Extras, Task};
+use crate::sync::Node;
+
+/// Only an engine makes these, for its own stream, and retiring a task takes its `Pending`.
+pub(super) struct Pending<'a>(&'a Node<Task>);
+
+impl Engine {
+    #[inline]
+    pub(super) fn peek_next<'a>(&self) -> Option<Pending<'a>> {
+        // SAFETY: the stream owns both this engine and the producer.
+        unsafe { self.next.peek() }.map(Pending)
+    }
+
+    /// The oldest task in flight.
+    #[inline]
+    pub(super) fn peek_oldest<'a>(&self) -> Option<Pending<'a>> {
+        // SAFETY: as in `peek_next`.
+        (self.in_flight > 0).then(|| unsafe { self.oldest.peek() }).flatten().map(Pending)
+    }
+
+    /// False if a task has come since the last look.
+    #[inline]
+    pub(super) fn park(&self) -> bool {
+        // SAFETY: as in `peek_next`.
+        unsafe { self.next.park() }
+    }
+}
+
+impl Deref for Pending<'_> {
+    type Target = Task;
+
+    #[inline]
+    fn deref(&self) -> &Task {
+        &self.0.item
+    }
+}
+
+impl<'a> Pending<'a> {
+    #[inline]
+    pub fn node(&self) -> &'a Node<Task> {
+        self.0
+    }
+
+    /// Not for use while other workers run the task's blocks, which borrow from its body.
+    #[inline]
+    pub fn body<R>(&mut self, edit: impl FnOnce(&mut Body) -> R) -> R {
+        // SAFETY: the body of a queued task is the engine's, which has one `Pending` at a time.
+        self.0.item.body.with_mut(|body| edit(unsafe { &mut *body }))
+    }
+
+    #[inline]
+    pub fn extras<R>(&mut self, edit: impl FnOnce(&mut Extras) -> Option<R>) -> Option<R> {
+        if self.has_extras { self.body(|body| edit(body.extras.as_mut()?)) } else { None }
+    }
+
+    /// Visits the storage of each buffer that the task uses.
+    #[inline]
+    pub fn each_buffer(
+        &mut self,
+        mut visit: impl FnMut(&Storage, &Access) -> Result<()>,
+    ) -> Result<()> {
+        // SAFETY: the task has not retired.
+        let each = |access: &Access| visit(unsafe { access.storage() }, access);
+        self.body(|body| body.accesses.iter().try_for_each(each))
+    }
+
+    /// Fails if the task reads what an earlier one did not write.
+    #[inline]
+    pub fn check_inputs(&mut self) -> Result<()> {
+        let heeds = self.mode.heeds_marks();
+        self.each_buffer(|storage, access| storage.check(if heeds { access.read() } else { 0..0 }))
+    }
+}

@@ -1,0 +1,72 @@
+//! Between tasks: spin for a moment if that pays, and otherwise give the worker back.
+
+use std::time::Duration;
+
+use super::{Engine, Turn};
+use crate::stream::task::Route;
+use crate::sync::spin_until;
+
+/// How long a worker waits for a stream's next task.
+const LINGER: Duration = Duration::from_micros(50);
+/// A worker that follows on a fast submitter's heels takes every cache line from under it, so it
+/// lets some tasks gather first.
+const GATHER: Duration = Duration::from_micros(2);
+
+impl Engine {
+    /// The ticket of the oldest task in flight, if the queue is what it waits for.
+    #[inline]
+    fn awaited_ticket(&self) -> Option<u64> {
+        let oldest = self.peek_oldest().filter(|task| task.route != Route::Host && !self.held_back);
+        oldest.map(|task| task.outcome.sequence)
+    }
+
+    /// Whether there is something to do again.
+    #[inline]
+    pub(super) fn linger(&mut self, turn: &Turn<'_>) -> bool {
+        let (stream, ticket) = (turn.stream, self.awaited_ticket());
+        let limit = match ticket {
+            Some(_) => stream.domain.station.abilities.query_spin,
+            None if self.at_end && self.in_flight == 0 => LINGER,
+            None => return false,
+        };
+        let patience = stream.track.scope.patience.beside(&stream.track.submitter_core);
+        let mut gather = self.in_burst;
+        turn.worker.linger(patience, limit, || {
+            if std::mem::take(&mut gather) {
+                spin_until(GATHER, false, || false);
+            }
+            (self.at_end && self.peek_next().is_some())
+                || stream.run_state.is_notified()
+                || ticket
+                    .zip(self.queue.as_mut())
+                    .is_some_and(|(ticket, queue)| queue.has_finished(ticket))
+        })
+    }
+
+    /// Sets up what will wake the stream. False if it must not go idle after all.
+    pub(super) fn rest(&mut self, turn: &Turn<'_>) -> bool {
+        if self.awaited_ticket().is_some() {
+            if let Some(delay) = self.queue.as_mut().and_then(|queue| queue.watch(&turn.waker))
+                && !self.recheck_within(delay, turn)
+            {
+                return false;
+            }
+        } else if self.at_end && std::mem::take(&mut self.swollen) {
+            let mut intake = turn.stream.intake.lock();
+            // SAFETY: this engine is done with every task that it has retired.
+            let surplus = unsafe { intake.queue.trim(turn.stream.track.retired.count()) };
+            drop((intake, surplus));
+        }
+        !self.at_end || self.park()
+    }
+
+    /// An alarm that is set already is left alone if it is soon enough, since setting one may
+    /// wake the timer's thread.
+    fn recheck_within(&mut self, delay: Duration, turn: &Turn<'_>) -> bool {
+        let alarm = &mut self.alarms().recheck;
+        if alarm.as_ref().is_none_or(|alarm| !alarm.fires_within(delay)) {
+            *alarm = turn.stream.domain.station.services.timer.set(delay, turn.waker.clone()).ok();
+        }
+        alarm.is_some()
+    }
+}

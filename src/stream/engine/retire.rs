@@ -1,0 +1,152 @@
+//! Finishing a task: its result, its marks, and its place in the timeline.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+use super::pending::Pending;
+use super::{Engine, Turn};
+use crate::driver::Finished;
+use crate::error::{Error, ErrorKind, Result, TaskKind, contain};
+use crate::stream::task::{HostCall, Route};
+use crate::sync::{Decision, Stamp};
+
+impl Engine {
+    /// Sends off what was issued, and retires what has finished. Says whether that was anything.
+    pub(super) fn retire_finished(&mut self, turn: &Turn<'_>) -> bool {
+        if let Some(queue) = &mut self.queue {
+            if !self.given_up && turn.stream.track.scope.is_lost() {
+                self.given_up = queue.give_up();
+            } else if !self.given_up {
+                queue.flush();
+            }
+        }
+        let before = self.in_flight;
+        while let Some(mut task) = self.peek_oldest() {
+            let Some(Finished { result, times }) = self.finish(&mut task, turn) else { break };
+            self.in_flight -= 1;
+            self.sealed &= self.in_flight > 0;
+            self.retire(task, result, times, turn);
+        }
+        self.in_flight < before
+    }
+
+    fn finish(&mut self, task: &mut Pending<'_>, turn: &Turn<'_>) -> Option<Finished> {
+        let (domain, ticket) = (&turn.stream.domain, task.outcome.sequence);
+        if task.route == Route::Host {
+            task.extras(|extras| extras.trace.as_mut().map(|trace| trace.starts()));
+            let abandoned = task.outcome.verdict.is_abandoned();
+            let host =
+                HostCall { services: &domain.station.services, waker: &turn.waker, abandoned };
+            let polled = task.body(|body| body.work.get_mut().map(|work| work.poll_host(&host)));
+            let Poll::Ready(result) = polled? else { return None };
+            return Some(Finished { result, times: None });
+        }
+        if !self.given_up && !self.queue.as_mut()?.has_finished(ticket) {
+            return None;
+        }
+        if turn.stream.track.board.is_none() {
+            return self.queue.as_mut()?.poll(ticket);
+        }
+
+        // The device may have run it before the core knew how its dependencies ended.
+        self.held_back = true;
+        let Poll::Ready(event) = self.poll_event(task, turn) else { return None };
+        if !self.hazards_retired(task, turn) {
+            return None;
+        }
+        self.held_back = false;
+        let queue = self.queue.as_mut()?;
+        if !self.given_up {
+            let Finished { result, times } = queue.poll(ticket)?;
+            let result = domain.life.heed(result);
+            if !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::DeviceLost) {
+                return Some(Finished {
+                    result: task.check_inputs().and(event).and(result),
+                    times,
+                });
+            }
+            self.given_up = queue.give_up();
+        }
+        let loss = domain.life.loss()?;
+        task.body(|body| body.work.leak());
+        let _ = task.each_buffer(|storage, _| {
+            let _: () = storage.leak(&loss);
+            Ok(())
+        });
+        Some(Finished { result: Err(loss), times: None })
+    }
+
+    /// The task is the oldest, its hazards have retired, and nothing uses its memory any more.
+    #[inline]
+    pub(super) fn retire(
+        &mut self,
+        mut task: Pending<'_>,
+        result: Result<()>,
+        device_times: Option<(Stamp, Stamp)>,
+        turn: &Turn<'_>,
+    ) {
+        self.wait = None;
+        if let Some(alarms) = &mut self.alarms {
+            (alarms.timeout, alarms.delay) = (None, None);
+        }
+        let mut trace = task.extras(|extras| extras.trace.take());
+        let wanted = result.is_ok() && !task.outcome.verdict.is_abandoned();
+        let result = task.body(|body| {
+            let concluded = match body.work.get_mut() {
+                Some(work) if wanted => work.conclude(),
+                _ => result,
+            };
+            if let Some(trace) = &mut trace {
+                trace.note_event(body.work.get_mut().and_then(|work| work.event()));
+            }
+            concluded.and(contain("a destructor", || body.work.clear()))
+        });
+
+        let result = match result {
+            Ok(()) if task.outcome.verdict.decide(Decision::Succeeded) => {
+                task.each_buffer(|storage, access| {
+                    let _: () = storage.clear_marks(access.written());
+                    Ok(())
+                })
+            }
+            result => Err(Self::settle_against(&mut task, result, turn)),
+        };
+
+        let (track, sequence) = (&turn.stream.track, task.outcome.sequence);
+        self.last_finish = Stamp::now();
+        task.outcome.set_finished(device_times.map_or(self.last_finish, |(_, end)| end));
+        if let Some(trace) = trace {
+            trace.finish(&task.outcome, &result, self.last_finish, device_times);
+        }
+        self.oldest.pass(task.node());
+        track.retired.advance(sequence);
+        if let Some(board) = &track.board {
+            board.posted.advance(sequence);
+        }
+    }
+
+    /// The error that the task ends with: `result`'s, unless it was abandoned first.
+    #[cold]
+    fn settle_against(task: &mut Pending<'_>, result: Result<()>, turn: &Turn<'_>) -> Error {
+        let domain = &turn.stream.domain;
+        let is_record = task.outcome.is(TaskKind::Record);
+        match if is_record { result } else { domain.life.heed(result) } {
+            // It only passes on what an earlier task reported.
+            Err(error) if is_record => drop(task.outcome.fail(Decision::Failed, &error)),
+            Err(error) => domain.fail(turn.stream, task, Decision::Failed, error),
+            Ok(()) => {}
+        }
+        let error = task.outcome.error();
+        if task.mode.effect(error.kind()).marks_outputs {
+            let _ = task.each_buffer(|storage, access| {
+                let _: () = storage.mark(access.written(), &error);
+                Ok(())
+            });
+        }
+        let tallies = &domain.station.tallies;
+        let called_off = matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Stopped);
+        let tally = if called_off { &tallies.cancelled } else { &tallies.failed };
+        tally.fetch_add(u64::from(!is_record), Relaxed);
+        error
+    }
+}

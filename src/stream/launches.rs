@@ -1,0 +1,177 @@
+//! Launching kernels: a module's, a closure, or a vendor library's.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::submit::Submission;
+use super::task::{Route, Work};
+use super::trace::Size;
+use super::{Completion, Stream, host};
+use crate::driver::{ArgBuffer, Block, BlockFn, Command, Launch, NativeHandles, Shape};
+use crate::error::{BoxError, Error, Name, Noted, Result, TaskKind, contain};
+use crate::event::Origin;
+use crate::kernel::{
+    Arguments, BlockArgs, Bound, Claims, FnArgs, Kernel, KernelArgs, KernelCore, LaunchConfig,
+    Native,
+};
+
+struct ModuleLaunch {
+    kernel: Arc<KernelCore>,
+    shape: Shape,
+    packed: bool,
+}
+
+impl Work for ModuleLaunch {
+    fn command<'a>(&'a mut self, args: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+        let args = args.ok_or_else(|| Error::invalid_argument("the launch lost its arguments"))?;
+        let kernel = &**self.kernel.native;
+        Ok(Command::Launch(Launch { kernel, shape: &self.shape, args: args.as_args(self.packed) }))
+    }
+}
+
+impl<R: Send + 'static, F: Send + 'static> Work for Bound<R, F>
+where
+    Self: BlockFn,
+{
+    #[inline]
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+        let identity = <Self as BlockFn>::run as unsafe fn(_, _) as usize;
+        Ok(Command::Closure { blocks: self.blocks, identity, body: self })
+    }
+}
+
+struct NativeLaunch<F>(F);
+
+impl<F: FnMut(NativeHandles) -> Result<()> + Send> Work for NativeLaunch<F> {
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+        Ok(Command::Native(&mut self.0))
+    }
+}
+
+impl Stream {
+    /// Runs `kernel` once for each block, on the CPU device's workers. Each block gets its share
+    /// of `args`: see [`FnArg`](crate::FnArg).
+    ///
+    /// Blocks may run in any order, at once or one by one, so they must not wait for each other.
+    /// A panic or [`Block::fail`] is `TaskFailed`.
+    ///
+    /// # Errors
+    /// `Unsupported` on any other device. `InvalidArgument` for no blocks, more chunks than
+    /// blocks, an unchunked `&mut` with several blocks, or another context's buffer. Also those
+    /// of [any submission](Self).
+    #[inline]
+    #[track_caller]
+    pub fn launch_fn<A, F>(
+        &self,
+        config: impl Into<LaunchConfig>,
+        args: A,
+        kernel: F,
+    ) -> Result<Completion>
+    where
+        A: FnArgs,
+        F: for<'a> Fn(&Block<'_>, BlockArgs<'a, A>) + Send + Sync + 'static,
+    {
+        let mut config = config.into();
+        let origin = Origin::here(TaskKind::Kernel, "launch_fn").named(config.name.take());
+        let mut claims = Claims::new();
+        let bound = config.check().and_then(|blocks| {
+            if !self.core.domain.station.abilities.built_in {
+                return Err(Error::unsupported("closures run only on the CPU device"));
+            }
+            let args = args.bind_all(blocks, &mut claims)?;
+            self.core.track.scope.check_owns(claims.iter().map(|claim| &*claim.storage().scope))?;
+            Ok((blocks, args))
+        });
+        let (blocks, args) = bound.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+        let submission = Submission {
+            claims: &mut claims,
+            timeout: config.timeout,
+            size: Size::Blocks(blocks),
+            ..Submission::new(origin, Route::Queue)
+        };
+        self.core.submit(submission, Bound { blocks, args, kernel }).map(Completion::unit)
+    }
+
+    /// Launches a module's kernel. See [`KernelArgs`] for the ways to pass its arguments.
+    ///
+    /// # Errors
+    /// `InvalidArgument` for a grid past the device's limits, another context's kernel or buffer,
+    /// or arguments that differ from what the module declares. Also those of
+    /// [any submission](Self).
+    ///
+    /// # Safety
+    /// With this grid and these arguments the kernel stays within the buffers and views that it
+    /// is given, writes only those that are borrowed mutably, keeps no pointer, and has no data
+    /// race. Where the module does not reveal its parameters, the arguments match them.
+    #[track_caller]
+    pub unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        config: impl Into<LaunchConfig>,
+        args: impl KernelArgs,
+    ) -> Result<Completion> {
+        let mut config = config.into();
+        let name =
+            config.name.take().unwrap_or_else(|| Name::Shared(Arc::clone(&kernel.core.name)));
+        let origin = Origin::here(TaskKind::Kernel, "launch").named(Some(name));
+        let mut arguments = Arguments::default();
+        args.collect_all(&mut arguments);
+        let checked = kernel.check(&self.core.track.scope, &config, &arguments);
+        let blocks = checked.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+        // Most vendors read arguments on the host, so those in a buffer must be there by then.
+        let route = if arguments.is_packed_in_buffer() { Route::QueueAlone } else { Route::Queue };
+        let submission = Submission {
+            claims: &mut Claims::from_slice(&arguments.claims),
+            args: Some(&arguments),
+            timeout: config.timeout,
+            size: Size::Blocks(blocks),
+            ..Submission::new(origin, route)
+        };
+        let work = ModuleLaunch {
+            kernel: Arc::clone(&kernel.core),
+            shape: config.shape,
+            packed: arguments.packed,
+        };
+        self.core.submit(submission, work).map(Completion::unit)
+    }
+
+    /// Runs a vendor's library in stream order. `enqueue` is called on one of the runtime's
+    /// threads with the context current, and gets the native stream and the buffers among `args`.
+    /// The task ends when the device has finished what it enqueued.
+    ///
+    /// It should only enqueue: while it blocks, the device's other streams start nothing. On the
+    /// CPU device there is no native stream, and it does the work itself. Its `Err` or panic is
+    /// `TaskFailed`.
+    ///
+    /// # Errors
+    /// `InvalidArgument` for another context's buffer, and those of [any submission](Self).
+    ///
+    /// # Safety
+    /// `enqueue` uses the buffers only as their borrows declare, only within their views, and
+    /// only from work on the given stream. It keeps no handle and destroys none.
+    #[track_caller]
+    pub unsafe fn launch_native<F>(&self, args: impl KernelArgs, enqueue: F) -> Result<Completion>
+    where
+        F: FnOnce(&Native<'_>) -> Result<(), BoxError> + Send + 'static,
+    {
+        let origin = Origin::here(TaskKind::Kernel, "launch_native");
+        let mut arguments = Arguments::default();
+        args.collect_all(&mut arguments);
+        let checked = arguments.check(&self.core.track.scope, None);
+        checked.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+
+        let buffers: SmallVec<[_; 4]> = arguments.native_buffers().collect();
+        let mut enqueue = Some(enqueue);
+        let work = NativeLaunch(move |handles| {
+            let enqueue = enqueue.take().ok_or_else(host::already_started)?;
+            contain("the native launch", || {
+                enqueue(&Native { handles, buffers: &buffers })
+                    .map_err(|error| Error::from_host(&error))
+            })?
+        });
+        let submission =
+            Submission { claims: &mut arguments.claims, ..Submission::new(origin, Route::Queue) };
+        self.core.submit(submission, work).map(Completion::unit)
+    }
+}

@@ -1,0 +1,91 @@
+//! What all the streams of one device share.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use super::faults::FaultPlan;
+use crate::driver::Abilities;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Channel, Roster};
+use crate::sync::{Padded, Pool, Timer, unique_id};
+
+/// The threads that a runtime's devices share. Each pool starts its first one when it is needed.
+pub(crate) struct Services {
+    pub runtime: u64,
+    /// For host functions and a driver's slow calls.
+    pub blocking: Arc<Pool>,
+    /// One thread, for destructors that may block.
+    pub janitor: Arc<Pool>,
+    pub timer: Arc<Timer>,
+}
+
+impl Services {
+    pub fn new() -> Arc<Self> {
+        let blocking = Arc::new(Pool::new("kernstream-aux", Pool::UNBOUNDED));
+        let janitor = Arc::new(Pool::new("kernstream-aux", 1));
+        let timer = Timer::new(Arc::clone(&blocking));
+        Arc::new(Self { runtime: unique_id(), blocking, janitor, timer })
+    }
+
+    /// Runs a driver's call, which may block, off the executor.
+    pub async fn offload<T: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.blocking.call(call).await.map_err(Error::offload_failed)?
+    }
+}
+
+/// Statistics. They order nothing, so loom need not see them.
+#[derive(Default)]
+pub(crate) struct Tallies {
+    pub streams: AtomicUsize,
+    pub failed: AtomicU64,
+    pub cancelled: AtomicU64,
+    pub bytes_copied: AtomicU64,
+}
+
+pub(crate) struct Station {
+    pub selector: Arc<str>,
+    pub abilities: Abilities,
+    /// Runs the streams' engines: the compute workers, or one thread for a vendor's device.
+    pub workers: Arc<Pool>,
+    pub services: Arc<Services>,
+    pub roster: Roster,
+    pub faults: FaultPlan,
+    pub tallies: Padded<Tallies>,
+}
+
+/// One of the device's streams, counted.
+pub(super) struct Seat(Arc<Station>);
+
+impl Station {
+    pub fn new(
+        selector: Arc<str>,
+        abilities: Abilities,
+        workers: Arc<Pool>,
+        services: Arc<Services>,
+    ) -> Arc<Self> {
+        let (faults, tallies) = Default::default();
+        let roster = Roster::new(Channel::Device);
+        Arc::new(Self { selector, abilities, workers, services, roster, faults, tallies })
+    }
+
+    pub(super) fn take_seat(self: &Arc<Self>) -> Result<Seat> {
+        let most = self.abilities.max_streams;
+        match self.tallies.streams.fetch_update(Relaxed, Relaxed, |n| (n < most).then_some(n + 1)) {
+            Ok(_) => Ok(Seat(Arc::clone(self))),
+            Err(_) => Err(Error::new(
+                ErrorKind::OutOfMemory,
+                format!("{} can have at most {most} streams", self.selector),
+            )),
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.tallies.streams.fetch_sub(1, Relaxed);
+    }
+}

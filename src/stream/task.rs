@@ -1,0 +1,144 @@
+//! A task in its stream's queue.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::FailureMode;
+use super::core::StreamCore;
+use super::faults::Injection;
+use super::station::Services;
+use super::trace::Trace;
+use crate::driver::{ArgBuffer, Command};
+use crate::error::Result;
+use crate::event::{Event, Milestone, Outcome, Point};
+use crate::memory::Access;
+use crate::sync::{Counted, Erase, Node, Slot, UnsafeCell};
+
+pub(super) type TaskRef = Counted<Node<Task>>;
+
+/// Who carries a task out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Route {
+    /// The device's queue, which on hardware may take it while earlier tasks still run.
+    Queue,
+    /// The device's queue, once everything before it has retired.
+    QueueAlone,
+    /// Some other thread, once everything before it has retired.
+    Host,
+    /// Nobody: it only waits for `Work::event`.
+    Wait,
+}
+
+/// What a task owns, and how it runs. It is dropped before the task retires.
+pub(super) trait Work: Send {
+    /// For the queue. Asked once.
+    fn command<'a>(&'a mut self, _args: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+        Ok(Command::Nothing)
+    }
+
+    /// For `Route::Host`. The first call starts the work; it is ready once that has let go of
+    /// everything.
+    fn poll_host(&mut self, _host: &HostCall<'_>) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn event(&self) -> Option<&Event> {
+        None
+    }
+
+    /// The last step of a task that has gone well so far.
+    fn conclude(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+// SAFETY: it is the coercion.
+unsafe impl<W: Work + 'static> Erase<W> for dyn Work {
+    #[inline]
+    fn erase(work: *mut W) -> *mut Self {
+        work
+    }
+}
+
+pub(super) struct HostCall<'a> {
+    pub services: &'a Services,
+    /// The stream's.
+    pub waker: &'a Waker,
+    #[cfg_attr(not(feature = "tokio"), allow(dead_code, reason = "only a future can be stopped"))]
+    pub abandoned: bool,
+}
+
+/// The submitter writes all of it while nobody else has the node. After that `body` is the
+/// engine's alone, and the rest is shared.
+#[repr(C)]
+pub(super) struct Task {
+    pub mode: FailureMode,
+    pub route: Route,
+    /// Its submitter was sending many in a row.
+    pub in_burst: bool,
+    /// Its queue had more spare nodes than it keeps.
+    pub swollen: bool,
+    /// Whether `Body::extras` is this task's, or left over from an earlier one.
+    pub has_extras: bool,
+    /// Whether a completion or an event may still wait for it. Only a hint, so loom need not see
+    /// it, and kept up only on a vendor's device.
+    pub has_handles: AtomicBool,
+    pub outcome: Outcome,
+    pub stream: Weak<StreamCore>,
+    pub body: UnsafeCell<Body>,
+}
+
+// SAFETY: one thread at a time uses `body`, whose contents are `Send`; the rest is `Sync`.
+unsafe impl Sync for Task {}
+
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Body {
+    /// Tasks of other streams that must retire before this one does.
+    pub hazards: Vec<Point>,
+    pub extras: Option<Box<Extras>>,
+    pub accesses: SmallVec<[Access; 2]>,
+    pub work: Slot<dyn Work>,
+}
+
+/// What most tasks do without.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub args: ArgBuffer,
+    pub timeout: Option<Duration>,
+    pub injection: Option<Injection>,
+    pub trace: Option<Trace>,
+}
+
+impl Task {
+    pub fn new(stream: &Arc<StreamCore>) -> Self {
+        Self {
+            mode: FailureMode::default(),
+            route: Route::Queue,
+            in_burst: false,
+            swollen: false,
+            has_extras: false,
+            has_handles: AtomicBool::new(true),
+            outcome: Outcome::new(Arc::clone(&stream.track), 0),
+            stream: Arc::downgrade(stream),
+            body: UnsafeCell::new(Body::default()),
+        }
+    }
+
+    #[inline]
+    pub fn body_mut<R>(&mut self, edit: impl FnOnce(&mut Body) -> R) -> R {
+        // SAFETY: the task is borrowed uniquely.
+        self.body.with_mut(|body| edit(unsafe { &mut *body }))
+    }
+}
+
+impl Milestone for Node<Task> {
+    #[inline]
+    fn outcome(&self) -> &Outcome {
+        &self.item.outcome
+    }
+}

@@ -1,0 +1,214 @@
+//! Moving bytes between any two memories: through the stream's queue where its device can reach
+//! both, and otherwise with blocking calls on another thread.
+
+use std::ptr::{self, NonNull};
+use std::task::Poll;
+
+use super::Domain;
+use super::host::Errand;
+use super::task::{HostCall, Route, Work};
+use crate::driver::{ArgBuffer, Command, End, MAX_STAGED, Memory, Region, cpu};
+use crate::error::{Error, Result};
+use crate::memory::Claim;
+
+/// The most host memory that a copy between two devices takes.
+const BOUNCE: usize = 4 << 20;
+
+/// Where bytes are, as one stream sees it.
+#[derive(Clone, Copy)]
+pub(crate) enum Spot {
+    /// Host memory that the stream's context allocated.
+    Pinned(*mut u8),
+    /// The task's own data.
+    Pageable(*mut u8),
+    /// Another context's host memory, which earlier tasks may be using.
+    ForeignHost(*mut u8),
+    Device(NonNull<dyn Memory>, usize),
+    ForeignDevice(NonNull<dyn Memory>, usize),
+}
+
+// SAFETY: a spot points into what its task owns or has claimed, whichever thread has the task.
+unsafe impl Send for Spot {}
+
+impl Spot {
+    #[inline]
+    pub fn of(claim: &Claim<'_>, domain: &Domain) -> Self {
+        let Region { memory, offset, .. } = claim.region();
+        match (claim.host_pointer(), claim.storage().scope.id == domain.scope.id) {
+            (Some(pointer), true) => Self::Pinned(pointer),
+            (Some(pointer), false) => Self::ForeignHost(pointer),
+            (None, true) => Self::Device(memory.into(), offset),
+            (None, false) => Self::ForeignDevice(memory.into(), offset),
+        }
+    }
+
+    /// Who carries out a task on `len` bytes of each of `spots`.
+    #[inline]
+    pub(super) fn route(spots: &[Self], len: usize, domain: &Domain) -> Route {
+        let any = |is: fn(&Self) -> bool| spots.iter().any(is);
+        let abilities = &domain.station.abilities;
+        let staged = abilities.needs_staging
+            && any(|spot| matches!(spot, Self::Pageable(_) | Self::ForeignHost(_)));
+        if any(|spot| matches!(spot, Self::ForeignDevice(..))) {
+            Route::Host
+        } else if abilities.built_in {
+            Route::Queue
+        } else if !any(|spot| matches!(spot, Self::Device(..))) || (staged && len > MAX_STAGED) {
+            Route::Host
+        } else if any(|spot| matches!(spot, Self::ForeignHost(_))) {
+            // Staging touches it on the host, where the device's order does not hold.
+            Route::QueueAlone
+        } else {
+            Route::Queue
+        }
+    }
+
+    /// # Safety
+    /// The spot's task has not retired while the result is used.
+    #[inline]
+    pub unsafe fn end<'a>(self, len: usize) -> End<'a> {
+        match self {
+            Self::Pinned(pointer) => End::Pinned(pointer),
+            Self::Pageable(pointer) | Self::ForeignHost(pointer) => End::Pageable(pointer),
+            Self::Device(memory, offset) | Self::ForeignDevice(memory, offset) => {
+                // SAFETY: the task's claim keeps the memory.
+                End::Device(Region { memory: unsafe { memory.as_ref() }, offset, len })
+            }
+        }
+    }
+
+    /// Another device's loss must not read as that of the stream's own.
+    fn blame(self, error: Error) -> Error {
+        match self {
+            Self::ForeignDevice(..) => {
+                Error::task_failed("the other context failed").caused_by(&error)
+            }
+            _ => error,
+        }
+    }
+
+    /// # Safety
+    /// The spot's task is running, and may write `len` bytes from `at`; `from` holds as many.
+    unsafe fn write(self, at: usize, from: *const u8, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.end(len) {
+                End::Device(to) => {
+                    to.memory.write(to.offset + at, from, len).map_err(|e| self.blame(e))
+                }
+                End::Pinned(to) | End::Pageable(to) => {
+                    ptr::copy_nonoverlapping(from, to.add(at), len);
+                    Ok(())
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// The spots' task is running, and may read `len` bytes here and write as many at `to`.
+    unsafe fn copy_blocking(self, to: Self, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise; the bounce buffer is as long as each part.
+        unsafe {
+            let source = match self.end(len) {
+                End::Device(source) => source,
+                End::Pinned(from) | End::Pageable(from) => return to.write(0, from, len),
+            };
+            let read = |at, into, len| {
+                source.memory.read(source.offset + at, into, len).map_err(|e| self.blame(e))
+            };
+            if let End::Pinned(into) | End::Pageable(into) = to.end(len) {
+                return read(0, into, len);
+            }
+            let mut bounce = vec![0u8; len.min(BOUNCE)];
+            (0..len).step_by(BOUNCE).try_for_each(|at| {
+                let part = BOUNCE.min(len - at);
+                read(at, bounce.as_mut_ptr(), part)?;
+                to.write(at, bounce.as_ptr(), part)
+            })
+        }
+    }
+
+    /// # Safety
+    /// The spot's task is running, and may write `len` bytes here: whole patterns, and not none.
+    unsafe fn fill_blocking(self, len: usize, pattern: &[u8]) -> Result<()> {
+        // SAFETY: the caller's promise; the tile is as long as each part.
+        unsafe {
+            if let End::Pinned(to) | End::Pageable(to) = self.end(len) {
+                cpu::fill(to, len, pattern);
+                return Ok(());
+            }
+            let tile = pattern.repeat(len.min(BOUNCE).div_ceil(pattern.len()));
+            (0..len)
+                .step_by(tile.len())
+                .try_for_each(|at| self.write(at, tile.as_ptr(), tile.len().min(len - at)))
+        }
+    }
+}
+
+/// The two ends of a copy, and what keeps them valid.
+pub(super) trait Ends: Send + 'static {
+    /// From and to. Asked once, as the task starts.
+    fn spots(&mut self) -> Result<[Spot; 2]>;
+
+    /// Every byte has arrived.
+    fn arrived(&mut self) {}
+}
+
+/// Two spots, and the data that one of them may point into.
+impl<D: Send + 'static> Ends for ([Spot; 2], D) {
+    fn spots(&mut self) -> Result<[Spot; 2]> {
+        Ok(self.0)
+    }
+}
+
+pub(super) struct Copy<E> {
+    pub ends: E,
+    pub len: usize,
+    pub errand: Errand,
+}
+
+impl<E: Ends> Work for Copy<E> {
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+        let len = self.len;
+        // SAFETY: the command is used only until the task retires.
+        let [from, to] = self.ends.spots()?.map(|spot| unsafe { spot.end(len) });
+        Ok(if len == 0 { Command::Nothing } else { Command::Copy { from, to, len } })
+    }
+
+    fn poll_host(&mut self, host: &HostCall<'_>) -> Poll<Result<()>> {
+        let len = self.len;
+        self.errand.poll_blocking(host, || {
+            let [from, to] = self.ends.spots()?;
+            // SAFETY: the task is running until this call has reported.
+            Ok(move || if len == 0 { Ok(()) } else { unsafe { from.copy_blocking(to, len) } })
+        })
+    }
+
+    fn conclude(&mut self) -> Result<()> {
+        self.ends.arrived();
+        Ok(())
+    }
+}
+
+pub(super) struct Fill<T> {
+    pub to: Spot,
+    pub len: usize,
+    pub value: T,
+    pub errand: Errand,
+}
+
+impl<T: bytemuck::Pod + Send> Work for Fill<T> {
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+        let (len, pattern) = (self.len, bytemuck::bytes_of(&self.value));
+        // SAFETY: the command is used only until the task retires.
+        let to = unsafe { self.to.end(len) };
+        Ok(if len == 0 { Command::Nothing } else { Command::Fill { to, len, pattern } })
+    }
+
+    fn poll_host(&mut self, host: &HostCall<'_>) -> Poll<Result<()>> {
+        let Self { to, len, value, .. } = *self;
+        // SAFETY: the task is running until this call has reported.
+        let fill = move || unsafe { to.fill_blocking(len, bytemuck::bytes_of(&value)) };
+        self.errand.poll_blocking(host, || Ok(move || if len == 0 { Ok(()) } else { fill() }))
+    }
+}

@@ -1,0 +1,108 @@
+//! Faults on demand, to test a service's error handling without broken hardware.
+//!
+//! They are applied above the driver, so they work on every device, and take the same paths as
+//! real ones. Unused, they cost each submission one load.
+//!
+//! ```
+//! use kernstream::{ErrorKind, LaunchConfig, Runtime, testing::Faults};
+//!
+//! # #[tokio::main] async fn main() -> kernstream::Result<()> {
+//! let context = Runtime::new().open("cpu").await?;
+//! let stream = context.stream()?;
+//! Faults::on(&context.device()).fail_kernel("blur");
+//!
+//! let blur = stream.launch_fn(LaunchConfig::new(1).name("blur"), (), |_, ()| {})?;
+//! assert_eq!(blur.await.unwrap_err().kind(), ErrorKind::TaskFailed);
+//! # Ok(()) }
+//! ```
+
+use std::time::Duration;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::{Device, Event, Signal, Stream};
+
+/// The faults of one device. They last until they have fired or are [cleared](Self::clear), and
+/// not only as long as this handle.
+///
+/// Tasks are chosen as they are submitted. Waits and recorded events are never chosen or counted.
+#[derive(Clone, Debug)]
+pub struct Faults(Device);
+
+impl Faults {
+    /// Those of `device`.
+    pub fn on(device: &Device) -> Self {
+        Self(device.clone())
+    }
+
+    /// Fails the nth task from now with `TaskFailed`, in the place of running it. The next is 1,
+    /// and 0 is taken as 1.
+    pub fn fail_nth_task(&self, n: u64) -> &Self {
+        self.0.station().faults.edit(|rules| rules.tasks.push(n));
+        self
+    }
+
+    /// Fails every launch whose [task name](crate::TaskInfo::name) is `name`, likewise.
+    pub fn fail_kernel(&self, name: impl Into<String>) -> &Self {
+        let name = name.into();
+        self.0.station().faults.edit(|rules| rules.kernels.push(name));
+        self
+    }
+
+    /// Fails the nth allocation from now with `OutOfMemory`, counted as tasks are.
+    pub fn fail_nth_allocation(&self, n: u64) -> &Self {
+        self.0.station().faults.edit(|rules| rules.allocations.push(n));
+        self
+    }
+
+    /// Makes every task take this much longer. It counts towards timeouts, and holds no thread.
+    pub fn add_latency(&self, latency: Duration) -> &Self {
+        self.0.station().faults.edit(|rules| rules.latency = rules.latency.saturating_add(latency));
+        self
+    }
+
+    /// Loses the device now, until [`Device::reset_primary`]. As after a real loss, memory that
+    /// a vendor's device was using is leaked.
+    pub fn lose_device(&self) -> &Self {
+        let message = format!("injected loss of {}", self.0.station().selector);
+        self.0.life().lose(&Error::new(ErrorKind::DeviceLost, message));
+        self
+    }
+
+    /// Ends now every timeout and added latency that is running, on all the runtime's devices,
+    /// and says how many there were. Under loom, where no time passes, nothing else ends them.
+    pub fn expire_timers(&self) -> usize {
+        self.0.station().services.timer.fire_all()
+    }
+
+    /// Removes the faults that have not fired. A lost device stays lost.
+    pub fn clear(&self) -> &Self {
+        self.0.station().faults.edit(std::mem::take);
+        self
+    }
+}
+
+/// Holds what is submitted to `stream` from now on, until the result is released or dropped.
+///
+/// # Errors
+/// Those of [`Stream::wait`].
+#[track_caller]
+pub fn stall(stream: &Stream) -> Result<Hold> {
+    let (signal, event) = Event::manual();
+    stream.wait(&event).map(|_| Hold(Some(signal)))
+}
+
+/// Holds a stream: see [`stall`].
+#[derive(Debug)]
+#[must_use = "dropping it releases the stream"]
+pub struct Hold(Option<Signal>);
+
+impl Hold {
+    /// Lets the stream go on.
+    pub fn release(self) {}
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Signal::complete);
+    }
+}
