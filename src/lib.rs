@@ -11,6 +11,8 @@ mod driver;
 mod error;
 mod event;
 mod kernel;
+#[cfg(doctest)]
+mod manual;
 mod memory;
 #[cfg(feature = "metrics")]
 pub mod metrics;

@@ -1,0 +1,15 @@
+//! Makes a doctest of every Rust block in the README and the manual.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[doc = include_str!(concat!("../", $path))] mod $name {})*
+    };
+}
+
+pages! {
+    readme: "README.md",
+
+    ascend: "docs/ascend.md",
+
+    cuda_hip: "docs/cuda-hip.md",
+}
