@@ -25,12 +25,7 @@ pub(super) struct AscendDevice {
 
 impl AscendDevice {
     pub fn new(api: &'static Api, index: u32) -> Result<Self> {
-        let attribute = |which| {
-            let (device_info, mut value) = (api.device_info?, 0);
-            // SAFETY: `value` is valid for the write.
-            unsafe { call!(api, device_info(index, which, &mut value)) }.ok()?;
-            u64::try_from(value).ok().filter(|&value| value > 0)
-        };
+        let attribute = |which| attribute(api, index, which);
         let memory = match attribute(ffi::ACL_DEV_ATTR_TOTAL_GLOBAL_MEM_SIZE) {
             Some(memory) => memory,
             None => memory_by_opening(api, index)?,
@@ -62,6 +57,14 @@ impl AscendDevice {
         context.check_health()?;
         AscendStream::new(context, Priority::Normal, ContextFlags::Auto)?.synchronize()
     }
+}
+
+/// `None` if the release or the product cannot tell.
+pub(super) fn attribute(api: &Api, index: u32, which: u32) -> Option<u64> {
+    let (device_info, mut value) = (api.device_info?, 0);
+    // SAFETY: `value` is valid for the write.
+    unsafe { call!(api, device_info(index, which, &mut value)) }.ok()?;
+    u64::try_from(value).ok().filter(|&value| value > 0)
 }
 
 /// An older release tells only a thread that has opened the device, which is slow.

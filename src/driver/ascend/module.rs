@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use super::context::Bound;
 use super::error::{self, call};
-use super::ffi::{Api, Handle};
-use super::image;
+use super::ffi::{self, Api, Handle};
+use super::{device, image};
 use crate::driver::{Kernel, Module, Param, ParamKind, Shape};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The count is 16 bits wide on the device, and the library does not refuse more.
 const MAX_BLOCKS: u32 = 65_535;
+/// For a device that does not tell its Unified Buffer's size. Below this, the library decides.
+const MAX_UNIFIED_BUFFER: u64 = 1 << 20;
 
 struct Binary {
     context: Arc<Bound>,
@@ -106,7 +108,10 @@ impl Module for AscendModule {
         unsafe { call!(api.get_function(self.binary.handle, symbol.as_ptr(), &mut handle)) }
             .map_err(refused)?;
         let params = params(api, handle);
-        Ok(Arc::new(AscendKernel { binary: self.binary.clone(), handle, params }))
+        let index = self.binary.context.device as u32;
+        let max_shared = device::attribute(api, index, ffi::ACL_DEV_ATTR_UBUF_PER_VECTOR_CORE)
+            .unwrap_or(MAX_UNIFIED_BUFFER);
+        Ok(Arc::new(AscendKernel { binary: self.binary.clone(), handle, params, max_shared }))
     }
 
     fn binary(&self) -> Result<Vec<u8>> {
@@ -132,6 +137,7 @@ pub(super) struct AscendKernel {
     binary: Arc<Binary>,
     pub handle: Handle,
     params: Option<Vec<Param>>,
+    max_shared: u64,
 }
 
 impl AscendKernel {
@@ -146,7 +152,11 @@ impl Kernel for AscendKernel {
     }
 
     fn check_shape(&self, shape: &Shape) -> Result<()> {
+        let (shared, max_shared) = (u64::from(shape.shared_memory), self.max_shared);
         let problem = match (shape.blocks, shape.threads_per_block()) {
+            _ if shared > max_shared => {
+                format!("at most {max_shared} bytes of shared memory, not {shared}")
+            }
             ([..=MAX_BLOCKS, 1, 1], 1) => return Ok(()),
             ([blocks, 1, 1], 1) => format!("at most {MAX_BLOCKS} blocks, not {blocks}"),
             (grid, 1) => format!("a grid of one dimension, not {grid:?}"),

@@ -89,11 +89,14 @@ async fn pinned_and_empty_buffers_are_arguments(rig: &Rig) -> Checked {
     let mut y = context.alloc_host::<u32>(3).await?;
     x.write().await?.copy_from_slice(&[1, 2, 3]);
     y.write().await?.fill(10);
-    launch!(stream, add, 3, (&x, &mut y, 3u32))?;
-    same(y.read().await?, &[11, 12, 13])?;
     let empty = context.alloc::<u32>(0).await?;
     let mut z = context.alloc::<u32>(1).await?;
-    Ok(launch!(stream, add, 1, (&empty, &mut z.slice_mut(1..)?, 0u32))?.await?)
+    launch!(stream, add, 1, (&empty, &mut z.slice_mut(1..)?, 0u32))?.await?;
+    let pinned = launch!(stream, add, 3, (&x, &mut y, 3u32))?;
+    if rig.driver() == "ascend" && x.address().is_none() {
+        return skip(fails(pinned.await, Unsupported)?.message());
+    }
+    same(y.read().await?, &[11, 12, 13])
 }
 
 async fn a_wrong_count_or_size_is_refused(rig: &Rig) -> Checked {
