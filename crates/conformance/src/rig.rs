@@ -6,7 +6,7 @@ use kernstream::{Context, Device, ErrorKind, Kernel, Module, Runtime, Stream};
 use tokio::sync::OnceCell;
 
 use crate::KERNELS;
-use crate::check::{Checked, skip};
+use crate::check::{Checked, Exit, skip};
 
 /// The binary of [`KERNELS`], which the first case that needs it compiles for the whole run.
 pub type Image = Arc<OnceCell<Checked<Vec<u8>>>>;
@@ -69,7 +69,12 @@ impl Rig {
     }
 
     pub async fn image(&self, context: &Context) -> Checked<Vec<u8>> {
-        let build = || async { Ok(self.compile(context, KERNELS).await??.binary().await?) };
+        let build = || async {
+            match self.compile(context, KERNELS).await {
+                Err(Exit::Skipped(why)) => skip(format!("no kernels without --module: {why}")),
+                compiled => Ok(compiled??.binary().await?),
+            }
+        };
         self.image.get_or_init(build).await.clone()
     }
 
