@@ -26,6 +26,7 @@ mod sync;
 #[doc(hidden)]
 #[allow(missing_debug_implementations)]
 pub mod sync;
+mod telemetry;
 pub mod testing;
 
 pub use device::{

@@ -47,8 +47,13 @@ impl Device {
         let (info, abilities) = (native.info(), native.abilities());
         let station =
             Station::new(info.selector().into(), abilities, workers, Arc::clone(services));
-        let memory =
-            MemoryPool::new(info.memory, abilities.built_in, Arc::clone(&services.janitor));
+        let selector = Arc::clone(&station.selector);
+        let memory = MemoryPool::new(
+            selector,
+            info.memory,
+            abilities.built_in,
+            Arc::clone(&services.janitor),
+        );
         Self(Arc::new(DeviceCore { native, station, memory, state: Mutex::default() }))
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::runtime::RuntimeCore;
 use crate::error::{Error, Result, TaskInfo};
 use crate::sync::{Alarm, Mutex, Stamp, Timer, catch_panic};
+use crate::telemetry::{HEALTH, report};
 
 /// A task that has held up its stream for longer than the
 /// [watchdog's](crate::RuntimeBuilder::watchdog) threshold, by running or by waiting.
@@ -95,7 +96,8 @@ impl Watchdog {
         }
         *self.sightings.lock() = sightings;
         for stall in fresh {
-            tracing::warn!(target: "kernstream::health", %stall, "task stalled");
+            let (device, stream) = (stall.task.device(), stall.task.stream());
+            report(|| tracing::warn!(target: HEALTH, device, stream, %stall, "task stalled"));
             let _ = catch_panic(|| (self.config.report)(&stall));
         }
     }

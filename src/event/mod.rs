@@ -1,5 +1,6 @@
 //! Points in streams, and waiting for them: events, signals and joins.
 
+mod ends;
 mod join;
 mod ledger;
 mod outcome;

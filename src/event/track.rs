@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Scope;
+use super::ends::TracedEnds;
 use super::ledger::Ledger;
 use crate::driver::FenceBoard;
 use crate::error::StreamLabel;
@@ -21,6 +22,7 @@ pub(crate) struct Track {
     pub worker_core: LastCore,
     pub submitter_core: LastCore,
     pub ledger: Mutex<Ledger>,
+    pub traced_ends: Padded<TracedEnds>,
 }
 
 impl Track {
@@ -36,6 +38,7 @@ impl Track {
             worker_core,
             submitter_core,
             ledger,
+            traced_ends: Padded::default(),
         })
     }
 

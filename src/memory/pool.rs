@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::driver::{ALIGNMENT, Memory, Place};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Scope;
-use crate::sync::{Disposal, Mutex, Pool, Timeline};
+use crate::sync::{Disposal, Mutex, MutexGuard, Pool, Stamp, Timeline};
+use crate::telemetry;
 
 /// The pool keeps up to this, or twice the most that was ever in use.
 const ALWAYS_KEPT: usize = 64 << 20;
@@ -55,7 +56,15 @@ struct State {
     accounts: BTreeMap<u64, MemoryUsage>,
 }
 
+impl State {
+    fn usage(&self) -> MemoryUsage {
+        let [device, host] = &self.tallies;
+        MemoryUsage { in_use: device.in_use + host.in_use, pooled: device.pooled + host.pooled }
+    }
+}
+
 pub(crate) struct MemoryPool {
+    device: Arc<str>,
     limit: usize,
     built_in: bool,
     janitor: Arc<Pool>,
@@ -73,9 +82,10 @@ pub(crate) struct Lease {
 }
 
 impl MemoryPool {
-    pub fn new(limit: u64, built_in: bool, janitor: Arc<Pool>) -> Arc<Self> {
+    pub fn new(device: Arc<str>, limit: u64, built_in: bool, janitor: Arc<Pool>) -> Arc<Self> {
         let limit = usize::try_from(limit).unwrap_or(usize::MAX).min(isize::MAX as usize);
         Arc::new(Self {
+            device,
             limit,
             built_in,
             janitor,
@@ -106,12 +116,17 @@ impl MemoryPool {
     /// Of one context, or of all.
     pub fn usage(&self, context: Option<u64>) -> MemoryUsage {
         let state = self.state.lock();
-        let [device, host] = &state.tallies;
-        let total = MemoryUsage {
-            in_use: device.in_use + host.in_use,
-            pooled: device.pooled + host.pooled,
-        };
-        context.map_or(total, |context| state.accounts.get(&context).copied().unwrap_or_default())
+        let account = |context| state.accounts.get(&context).copied().unwrap_or_default();
+        context.map_or(state.usage(), account)
+    }
+
+    /// Unlocks after a change of usage, and tells whoever traces.
+    fn publish(&self, state: MutexGuard<'_, State>) {
+        if telemetry::debug_is_on() {
+            let (MemoryUsage { in_use, pooled }, at) = (state.usage(), Stamp::now());
+            drop(state);
+            telemetry::memory(&self.device, in_use, pooled, at);
+        }
     }
 
     /// Frees the spare blocks of one context, or of all, and says how many bytes that was.
@@ -120,7 +135,8 @@ impl MemoryPool {
         let chosen = |(kind, _): &(Kind, u64)| context.is_none_or(|only| only == kind.context);
         let keys: Vec<_> = state.spare.keys().copied().filter(chosen).collect();
         let blocks: Vec<_> = keys.iter().map(|&key| self.take_spare(&mut state, key)).collect();
-        drop((state, blocks));
+        self.publish(state);
+        drop(blocks);
         keys.iter().map(|(kind, _)| kind.size).sum()
     }
 
@@ -168,6 +184,7 @@ impl MemoryPool {
         tally.peak = tally.peak.max(tally.in_use);
         state.accounts.entry(kind.context).and_modify(|account| account.in_use += kind.size);
         self.evict(&mut state, kind.place, &mut evicted);
+        self.publish(state);
         Ok(Ok(Lease { pool: Arc::clone(self), kind, block, draining: false, leaked: false }))
     }
 
@@ -231,7 +248,7 @@ impl MemoryPool {
                 self.evict(state, kind.place, &mut evicted);
             }
         }
-        drop(guard);
+        self.publish(guard);
         drop((block, evicted));
         self.returns.advance(age);
     }

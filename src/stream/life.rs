@@ -45,11 +45,10 @@ impl Life {
         let first = state.loss.is_none();
         let loss = state.loss.get_or_insert_with(|| error.clone()).clone();
         drop(state);
-        for domain in self.domains() {
-            domain.lose(&loss);
-        }
+        let domains = self.domains();
+        domains.iter().for_each(|domain| domain.lose(&loss));
         if first {
-            trace::device_lost(&loss);
+            trace::device_lost(domains.first().map(|domain| &*domain.station.selector), &loss);
         }
         self.over.advance(1);
     }

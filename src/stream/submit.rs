@@ -89,7 +89,7 @@ impl StreamCore {
                 claims.iter().for_each(|claim| body.accesses.push(Access::new(claim)));
                 Claim::record_all(claims, &self.track, sequence, &mut body.hazards);
                 if has_extras {
-                    trace.iter_mut().for_each(|trace| trace.note_hazards(&body.hazards));
+                    trace.iter_mut().for_each(|trace| trace.joins(&self.track, &body.hazards));
                     let extras = body.extras.get_or_insert_default();
                     (extras.timeout, extras.injection, extras.trace) = (timeout, injection, trace);
                     // SAFETY: the claims keep the buffers until the task retires.

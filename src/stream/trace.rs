@@ -1,13 +1,29 @@
-//! What the runtime tells `tracing`.
+//! What streams tell `tracing`. `docs/profiling.md` lists the events and their fields.
 
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
 use tracing::{Dispatch, Level, Span};
+use tracing_core::callsite::DefaultCallsite;
+use tracing_core::metadata::{Kind, Metadata};
 
-use crate::error::{Error, Result};
-use crate::event::{Event, Outcome, Point, Reach};
+use crate::error::{Error, ErrorKind, Result, TaskKind};
+use crate::event::{Event, Outcome, Point, Reach, Track};
 use crate::sync::Stamp;
+use crate::telemetry::{self, HEALTH, TASK, report};
 
-const TASK: &str = "kernstream::task";
-const HEALTH: &str = "kernstream::health";
+/// Its cached interest says whether anyone wants task events. `event_enabled!` will not do: it
+/// leaves the per-layer filters' answers behind, to be applied to the thread's next span or event.
+static PROBE: DefaultCallsite = DefaultCallsite::new(&PROBE_METADATA);
+static PROBE_METADATA: Metadata<'static> = tracing_core::metadata! {
+    name: "task",
+    target: TASK,
+    level: Level::DEBUG,
+    fields: &[],
+    callsite: &PROBE,
+    kind: Kind::EVENT,
+};
 
 /// How much work a task is.
 #[derive(Clone, Copy)]
@@ -22,33 +38,51 @@ pub(super) struct Trace {
     /// The submitter's, which the workers do not share if it was set for one thread.
     dispatch: Dispatch,
     span: Span,
+    thread: u64,
     size: Size,
+    /// Its place in the queue when it was submitted, from 1.
+    depth: u64,
     queued: Stamp,
     started: Option<Stamp>,
-    /// The stream and the number of each task that it waited for.
-    waited_for: Vec<(u64, u64)>,
+    waited_for: SmallVec<[Point; 2]>,
+    /// When the event that it waited for finished, if that has.
+    event_end: Option<Stamp>,
 }
 
 impl Trace {
     #[inline]
     pub fn begin(size: Size) -> Option<Self> {
-        tracing::event_enabled!(target: TASK, Level::DEBUG).then(|| Self {
-            dispatch: Dispatch::default(),
-            span: Span::current(),
-            size,
-            queued: Stamp::now(),
-            started: None,
-            waited_for: Vec::new(),
-        })
+        (telemetry::debug_is_on() && !PROBE.interest().is_never()).then(|| Self::new(size))
     }
 
-    pub fn note_hazards(&mut self, hazards: &[Point]) {
-        self.waited_for.extend(hazards.iter().map(|point| (point.track.label.id, point.sequence)));
+    #[inline(never)]
+    fn new(size: Size) -> Self {
+        Self {
+            dispatch: Dispatch::default(),
+            span: Span::current(),
+            thread: telemetry::thread_number(),
+            size,
+            depth: 0,
+            queued: Stamp::now(),
+            started: None,
+            waited_for: SmallVec::new(),
+            event_end: None,
+        }
+    }
+
+    /// It is about to become the last task of `track`.
+    #[inline(never)]
+    pub fn joins(&mut self, track: &Track, hazards: &[Point]) {
+        self.depth = track.depth() + 1;
+        self.waited_for.extend(hazards.iter().cloned());
     }
 
     pub fn note_event(&mut self, event: Option<&Event>) {
-        let outcome = event.map(Event::outcome);
-        self.waited_for.extend(outcome.map(|event| (event.track.label.id, event.sequence)));
+        if let Some(event) = event.map(Event::outcome) {
+            self.event_end = event.finished();
+            self.waited_for
+                .push(Point { track: Arc::clone(&event.track), sequence: event.sequence });
+        }
     }
 
     /// It is handed to whoever runs it. Only the first call counts.
@@ -56,6 +90,50 @@ impl Trace {
         self.started.get_or_insert_with(Stamp::now);
     }
 
+    /// The last of its submission and the ends of all that it had to follow, and whether each of
+    /// those is known: a task that was not traced has no end.
+    fn earliest_start(&self, outcome: &Outcome) -> (Stamp, bool) {
+        let previous = outcome.track.traced_ends.last();
+        let mut known =
+            self.depth == 1 || previous.is_some_and(|(last, _)| last + 1 == outcome.sequence);
+        let mut earliest = previous.map_or(self.queued, |(_, end)| end.max(self.queued));
+        for Point { track, sequence } in &self.waited_for {
+            match track.traced_ends.of(*sequence).or(self.event_end) {
+                Some(end) => earliest = earliest.max(end),
+                None => known = false,
+            }
+        }
+        (earliest, known)
+    }
+
+    /// When it became ready, started and ended.
+    fn times(
+        &self,
+        outcome: &Outcome,
+        succeeded: bool,
+        now: Stamp,
+        device_times: Option<(Stamp, Stamp)>,
+    ) -> [Stamp; 3] {
+        let (earliest, known) = self.earliest_start(outcome);
+        let earliest = earliest.min(now);
+        let does_no_work = outcome.is(TaskKind::Wait) || outcome.is(TaskKind::Record);
+        let (started, ended) = match device_times {
+            // A device's clock is only roughly aligned with ours: trust its durations, and our order.
+            Some((start, end)) => {
+                let started = start.clamp(earliest, now);
+                (started, started.after(end.since(start)).min(now))
+            }
+            // The device may be well into the next task by now.
+            None if does_no_work && succeeded && outcome.track.board.is_some() => {
+                (earliest, earliest)
+            }
+            None if does_no_work => (now, now),
+            None => (self.started.unwrap_or(now).clamp(earliest, now), now),
+        };
+        [if known { earliest } else { started }, started, ended]
+    }
+
+    #[inline(never)]
     pub fn finish(
         self,
         outcome: &Outcome,
@@ -63,45 +141,102 @@ impl Trace {
         now: Stamp,
         device_times: Option<(Stamp, Stamp)>,
     ) {
+        let [ready, started, ended] = self.times(outcome, result.is_ok(), now, device_times);
+        outcome.track.traced_ends.push(outcome.sequence, ended);
         let Some(origin) = &outcome.origin else { return };
-        let (started, ended) = device_times.unwrap_or((self.started.unwrap_or(now), now));
-        let (bytes, blocks) = match self.size {
+        let Self { dispatch, span, thread, size, depth, queued, waited_for, .. } = self;
+        let (bytes, blocks) = match size {
             Size::None => (None, None),
             Size::Bytes(bytes) => (Some(bytes), None),
             Size::Blocks(blocks) => (None, Some(blocks)),
         };
-        let _ = crate::sync::catch_panic(|| {
-            tracing::dispatcher::with_default(&self.dispatch, || {
-                tracing::debug!(
-                    target: TASK,
-                    parent: &self.span,
-                    name = &*origin.name,
-                    kind = origin.kind.as_str(),
-                    bytes,
-                    blocks,
-                    ok = result.is_ok(),
-                    queued_ns = self.queued.0,
-                    started_ns = started.0,
-                    ended_ns = ended.0,
-                    waited_for = ?self.waited_for,
-                );
-            });
-        });
+        let (stream, error) = (&outcome.track.label, result.as_ref().err());
+        let emit = || {
+            tracing::debug!(
+                target: TASK,
+                parent: &span,
+                name = &*origin.name,
+                kind = origin.kind.as_str(),
+                outcome = outcome_word(error),
+                error = error.map(display),
+                device = &*stream.device,
+                stream = &*stream.name,
+                stream_id = stream.id,
+                sequence = outcome.sequence,
+                bytes,
+                blocks,
+                depth,
+                waited_for = (!waited_for.is_empty()).then(|| display(Listed(&waited_for))),
+                file = origin.location.file(),
+                line = origin.location.line(),
+                thread,
+                clock = if device_times.is_some() { "device" } else { "host" },
+                queued_ns = queued.0,
+                ready_ns = ready.0,
+                started_ns = started.0,
+                ended_ns = ended.0,
+                "queued for {:?}, ran for {:?}",
+                started.since(queued),
+                ended.since(started),
+            );
+            // Closing a span closes its parent through the thread's subscriber.
+            drop(span);
+        };
+        report(|| tracing::dispatcher::with_default(&dispatch, emit));
+    }
+}
+
+fn outcome_word(error: Option<&Error>) -> &'static str {
+    match error.map(Error::kind) {
+        None => "ok",
+        Some(ErrorKind::Cancelled) => "cancelled",
+        Some(ErrorKind::Stopped) => "stopped",
+        Some(_) => "failed",
+    }
+}
+
+/// Shows as `3#12,signal`: task 12 of stream 3, and a manual event.
+struct Listed<'a>(&'a [Point]);
+
+impl fmt::Display for Listed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(index, Point { track, sequence })| {
+            f.write_str(if index == 0 { "" } else { "," })?;
+            match &*track.label.device {
+                "host" => f.write_str("signal"),
+                _ => write!(f, "{}#{sequence}", track.label.id),
+            }
+        })
     }
 }
 
 pub(super) fn failed(error: &Error, stops: Option<Reach>) {
-    tracing::warn!(target: HEALTH, %error, ?stops, "task failed");
+    let (device, stream) = error.task().map(|task| (task.device(), task.stream())).unzip();
+    // One failure can take any number of dependents with it, and has had its own warning.
+    let follows =
+        error.kind() == ErrorKind::DependencyFailed && error.root_cause().task().is_some();
+    report(|| {
+        if follows {
+            tracing::debug!(target: HEALTH, device, stream, %error, "task skipped");
+        } else {
+            tracing::warn!(target: HEALTH, device, stream, %error, "task failed");
+        }
+        match stops {
+            Some(Reach::Stream) => tracing::warn!(target: HEALTH, device, stream, "stream stopped"),
+            Some(Reach::Context) => tracing::error!(target: HEALTH, device, "context stopped"),
+            None => {}
+        }
+    });
 }
 
 pub(super) fn resumed(device: &str, stream: Option<&str>) {
-    tracing::info!(target: HEALTH, device, stream, "resumed");
+    report(|| tracing::info!(target: HEALTH, device, stream, "resumed"));
 }
 
 pub(super) fn reset(device: &str) {
-    tracing::info!(target: HEALTH, device, "context reset");
+    report(|| tracing::info!(target: HEALTH, device, "context reset"));
 }
 
-pub(super) fn device_lost(error: &Error) {
-    tracing::error!(target: HEALTH, %error, "device lost");
+pub(super) fn device_lost(device: Option<&str>, error: &Error) {
+    report(|| tracing::error!(target: HEALTH, device, %error, "device lost"));
 }

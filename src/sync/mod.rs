@@ -22,7 +22,7 @@ pub use pool::{Job, Lane, Pool};
 pub use queue::{Cursor, Node, Producer};
 pub use run_state::RunState;
 pub(crate) use shim::thread_local;
-pub use shim::{Condvar, LOOM, Mutex, UnsafeCell, atomic, catch_panic};
+pub use shim::{Condvar, LOOM, Mutex, MutexGuard, UnsafeCell, atomic, catch_panic};
 pub use slot::{Erase, Slot};
 pub use spin::{Eagerness, LastCore, Patience, burst, spin_until};
 pub use timeline::{Timeline, WaitKey};

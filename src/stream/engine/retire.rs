@@ -33,7 +33,6 @@ impl Engine {
     fn finish(&mut self, task: &mut Pending<'_>, turn: &Turn<'_>) -> Option<Finished> {
         let (domain, ticket) = (&turn.stream.domain, task.outcome.sequence);
         if task.route == Route::Host {
-            task.extras(|extras| extras.trace.as_mut().map(|trace| trace.starts()));
             let abandoned = task.outcome.verdict.is_abandoned();
             let host =
                 HostCall { services: &domain.station.services, waker: &turn.waker, abandoned };

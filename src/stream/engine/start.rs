@@ -76,10 +76,7 @@ impl Engine {
         };
         Poll::Ready(match (admitted, task.route) {
             (Err(error), _) => Issued::Done(Err(error)),
-            (Ok(()), Route::Wait) => {
-                task.extras(|extras| extras.trace.as_mut().map(|trace| trace.starts()));
-                Issued::Done(ready!(self.poll_event(task, turn)))
-            }
+            (Ok(()), Route::Wait) => Issued::Done(ready!(self.poll_event(task, turn))),
             (Ok(()), Route::Host) => Issued::Running,
             (Ok(()), Route::Queue | Route::QueueAlone) => match self.queue(turn) {
                 Ok(_) => self.issue(task, turn),
@@ -88,8 +85,9 @@ impl Engine {
         })
     }
 
-    /// Starts the task's timeout, and does to it what was injected.
+    /// Starts the task's trace and its timeout, and does to it what was injected.
     fn arm(&mut self, task: &mut Pending<'_>, turn: &Turn<'_>) -> Poll<Result<()>> {
+        task.extras(|extras| extras.trace.as_mut().map(|trace| trace.starts()));
         let timer = &turn.stream.domain.station.services.timer;
         if let Some(timeout) = task.extras(|extras| extras.timeout.take())
             && let Some(handle) = turn.stream.oldest_pending()

@@ -1,0 +1,13 @@
+//! What the runtime reports to `tracing`, and what the profiler makes of it.
+
+#![cfg(feature = "profile")]
+
+mod events;
+mod lifecycle;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod rig;
+mod spans;
+mod summary;
+mod timeline;
+mod trace;
