@@ -106,6 +106,11 @@ impl<'a, T: Pod> ViewMut<'a, T> {
         self.view().address()
     }
 
+    /// All of it, for a shorter time, so that it can be passed by value and used again.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        ViewMut::new(self.bytes)
+    }
+
     /// See [`Buffer::out`](super::Buffer::out).
     pub fn out(&mut self) -> ViewMut<'_, T> {
         ViewMut::new(self.bytes.with_mode(Mode::Write))

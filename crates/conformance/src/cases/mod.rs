@@ -31,6 +31,7 @@ mod launches;
 mod marks;
 mod memory;
 mod modules;
+mod parts;
 mod shutdown;
 mod slots;
 mod stops;
@@ -42,6 +43,7 @@ const AREAS: &[&[Case]] = &[
     events::CASES,
     joins::CASES,
     memory::CASES,
+    parts::CASES,
     copies::CASES,
     hazards::CASES,
     modules::CASES,
