@@ -67,8 +67,7 @@ pub(crate) struct FencedQueue {
     failures: Vec<(u64, Error)>,
     lost: Option<Error>,
     waiting_since: Option<Stamp>,
-    max_in_flight: u64,
-    in_flight: u64,
+    in_flight: usize,
     board: Arc<FenceBoard>,
     /// Does not keep the stream alive, since a vendor may never call back.
     hint: Waker,
@@ -94,7 +93,6 @@ impl FencedQueue {
             failures: Vec::new(),
             lost: None,
             waiting_since: None,
-            max_in_flight: abilities.max_in_flight as u64,
             in_flight: 0,
             board,
             hint,
@@ -153,7 +151,7 @@ impl Queue for FencedQueue {
     }
 
     fn has_room(&self) -> bool {
-        self.in_flight < self.max_in_flight && self.lowering.has_room()
+        self.lowering.has_room(self.in_flight)
     }
 
     fn fence(&mut self) {

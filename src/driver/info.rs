@@ -51,7 +51,7 @@ pub(crate) struct Abilities {
     /// not block.
     pub built_in: bool,
     /// The most tasks that one stream hands over before the oldest has finished. A task is a
-    /// few vendor calls, and a fill by doubling up to 40.
+    /// few vendor calls. Each of the up to 40 copies of a fill by doubling counts as one more task.
     pub max_in_flight: usize,
     /// The most streams that the device can have.
     pub max_streams: usize,

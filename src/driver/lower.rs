@@ -28,15 +28,25 @@ pub(super) struct Lowering {
     pool: Arc<StagingPool>,
     staged: VecDeque<Staged>,
     staged_bytes: usize,
+    /// The ticket of each copy that a fill in flight is made of.
+    doublings: VecDeque<u64>,
 }
 
 impl Lowering {
     pub fn new(abilities: Abilities, pool: Arc<StagingPool>) -> Self {
-        Self { abilities, pool, staged: VecDeque::new(), staged_bytes: 0 }
+        Self {
+            abilities,
+            pool,
+            staged: VecDeque::new(),
+            staged_bytes: 0,
+            doublings: VecDeque::new(),
+        }
     }
 
-    pub fn has_room(&self) -> bool {
-        self.staged_bytes < STAGED_PER_STREAM
+    /// Whether another task can join the `tasks` that are in flight.
+    pub fn has_room(&self, tasks: usize) -> bool {
+        tasks + self.doublings.len() < self.abilities.max_in_flight
+            && self.staged_bytes < STAGED_PER_STREAM
     }
 
     /// # Safety
@@ -110,6 +120,7 @@ impl Lowering {
         while filled < to.len {
             let len = filled.min(to.len - filled);
             send(Op::Copy { from: to.part(0, len), to: to.part(filled, len) })?;
+            self.doublings.push_back(ticket);
             filled += len;
         }
         Ok(())
@@ -167,6 +178,9 @@ impl Lowering {
     /// # Safety
     /// The device is done with the task, and its memory is still valid.
     pub unsafe fn finish(&mut self, ticket: u64, succeeded: bool) {
+        while self.doublings.front().is_some_and(|&fill| fill <= ticket) {
+            self.doublings.pop_front();
+        }
         let count = self.staged.partition_point(|staged| staged.ticket <= ticket);
         for Staged { stage, destination, .. } in self.staged.drain(..count) {
             if let Some((to, len)) = destination.filter(|_| succeeded) {
