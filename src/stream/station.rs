@@ -8,7 +8,7 @@ use super::faults::FaultPlan;
 use crate::driver::Abilities;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Channel, Roster};
-use crate::sync::{Padded, Pool, Timer, unique_id};
+use crate::sync::{Padded, Pool, Stamp, Timer, unique_id};
 
 /// The threads that a runtime's devices share. Each pool starts its first one when it is needed.
 pub(crate) struct Services {
@@ -22,6 +22,8 @@ pub(crate) struct Services {
 
 impl Services {
     pub fn new() -> Arc<Self> {
+        // Starts the clock, or a device's first timestamps could lie before its zero.
+        Stamp::now();
         let blocking = Arc::new(Pool::new("kernstream-aux", Pool::UNBOUNDED));
         let janitor = Arc::new(Pool::new("kernstream-aux", 1));
         let timer = Timer::new(Arc::clone(&blocking));
