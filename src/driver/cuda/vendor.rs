@@ -129,14 +129,20 @@ impl Vendor for Cuda {
         unsafe { (self.own.context_bind)(context) }.ok()
     }
 
-    unsafe fn close(&self, device: c_int, kind: ContextKind, context: Handle) {
+    unsafe fn close(
+        &self,
+        device: c_int,
+        kind: ContextKind,
+        context: Handle,
+    ) -> Result<(), Status> {
         // SAFETY: the caller's promise; this balances `open`.
-        let _ = unsafe {
+        unsafe {
             match kind {
                 ContextKind::Primary => (self.own.primary_release)(device),
                 ContextKind::Separate => (self.own.context_destroy)(context),
             }
-        };
+        }
+        .ok()
     }
 
     fn inspect(&self, image: &[u8]) -> Result<Option<Kernels>> {

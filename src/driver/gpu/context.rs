@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::clock::Anchor;
 use super::device::{Device, Limits};
-use super::ffi::{EVENT_TIMED, EVENT_UNTIMED, STREAM_NON_BLOCKING};
+use super::exit::unless_exiting;
+use super::ffi::{EVENT_TIMED, EVENT_UNTIMED, NOT_READY, STREAM_NON_BLOCKING};
 use super::memory::Memory;
 use super::module::Module;
 use super::stream::Stream;
@@ -22,7 +23,7 @@ pub(super) struct Context {
     device: c_int,
     kind: ContextKind,
     /// Carries the transfers that belong to no stream. Null only while `open` runs.
-    side_stream: Handle,
+    pub side_stream: Handle,
     pub anchor: Mutex<Option<Anchor>>,
     /// Events that nothing uses: the untimed, and the timed.
     spare_events: [Mutex<Vec<Handle>>; 2],
@@ -35,7 +36,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Context {
     pub fn open(device: &Device, kind: ContextKind, flags: Option<ContextFlags>) -> Result<Self> {
         let driver = device.driver.clone();
-        let handle = (driver.vendor.open(device.number, kind, flags))
+        let handle = unless_exiting(|| driver.vendor.open(device.number, kind, flags))
             .map_err(|status| driver.error(status, ErrorKind::Unavailable, "opening a context"))?;
         let mut context = Self {
             driver,
@@ -55,9 +56,11 @@ impl Context {
     /// Makes `calls` with this context current. It is bound every time, which is cheap, because a
     /// thread serves many contexts and native launches may leave any of them current.
     pub fn bound<T>(&self, calls: impl FnOnce(&Api) -> Result<T, Status>) -> Result<T, Status> {
-        // SAFETY: it is open until `drop` ends.
-        unsafe { self.driver.vendor.bind(self.device, self.handle) }?;
-        calls(&self.driver.api)
+        unless_exiting(|| {
+            // SAFETY: it is open until `drop` ends.
+            unsafe { self.driver.vendor.bind(self.device, self.handle) }?;
+            calls(&self.driver.api)
+        })
     }
 
     /// `bound`, with a failure as an error of `kind` that says what we were `doing`.
@@ -68,6 +71,11 @@ impl Context {
         calls: impl FnOnce(&Api) -> Result<T, Status>,
     ) -> Result<T> {
         self.bound(calls).map_err(|status| self.driver.error(status, kind, doing))
+    }
+
+    /// Runs code that has errors of its own, with this context current.
+    pub fn within<T>(&self, code: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.call(ErrorKind::Unavailable, "binding a context", |_| Ok(code()))?
     }
 
     /// Frees something. After a fault that fails, and nothing more can be done.
@@ -83,13 +91,6 @@ impl Context {
         // SAFETY: the caller's promise.
         self.bound(|api| unsafe { (api.stream_synchronize)(stream) }.ok())
             .map_err(|status| self.driver.fault(status))
-    }
-
-    /// Enqueues on the side stream, and waits for that alone.
-    pub fn transfer(&self, doing: &str, call: impl FnOnce(&Api, Handle) -> Status) -> Result<()> {
-        self.call(ErrorKind::TaskFailed, doing, |api| call(api, self.side_stream).ok())?;
-        // SAFETY: the side stream lives as long as the context.
-        unsafe { self.synchronize(self.side_stream) }
     }
 
     /// A stream that does not wait for the null stream, where other libraries work.
@@ -128,6 +129,18 @@ impl Context {
         })
     }
 
+    /// # Safety
+    /// `event` came from `record`, and has not been recycled.
+    pub unsafe fn has_reached(&self, event: Handle) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        match self.bound(|api| unsafe { (api.event_query)(event) }.ok()) {
+            Ok(()) => Ok(true),
+            Err(Status(NOT_READY)) => Ok(false),
+            // Whatever the code, nothing can now say when the device lets go of its memory.
+            Err(status) => Err(self.driver.fault(status)),
+        }
+    }
+
     /// Takes back an event. HIP leaves it undefined to record one that is still pending.
     ///
     /// # Safety
@@ -155,7 +168,8 @@ impl Drop for Context {
             if self.side_stream != Handle::default() {
                 self.release(|api| (api.stream_destroy)(self.side_stream));
             }
-            self.driver.vendor.close(self.device, self.kind, self.handle);
+            let _ =
+                unless_exiting(|| self.driver.vendor.close(self.device, self.kind, self.handle));
         }
     }
 }
@@ -178,8 +192,7 @@ impl driver::Context for SharedContext {
 
     unsafe fn compile(&self, source: &str) -> Result<Arc<dyn driver::Module>> {
         let context = &self.0;
-        context.call(ErrorKind::Unavailable, "binding a context", |_| Ok(()))?;
-        let image = context.driver.vendor.compile(context.device, source)?;
+        let image = context.within(|| context.driver.vendor.compile(context.device, source))?;
         Ok(Arc::new(Module::load(context, &image)?))
     }
 }

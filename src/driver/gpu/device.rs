@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::{Context, SharedContext};
-use super::{Driver, Status, output};
+use super::{Driver, Status, exit, output};
 use crate::driver::{self, Abilities, ContextFlags, ContextKind, DeviceInfo, DeviceKind};
 use crate::error::{Error, ErrorKind, Result};
+
+/// Long enough for a short kernel's round trip, which a callback would more than double.
+pub(super) const QUERY_SPIN: Duration = Duration::from_micros(50);
 
 const ABILITIES: Abilities = Abilities {
     built_in: false,
@@ -18,8 +21,7 @@ const ABILITIES: Abilities = Abilities {
     stages_inline_args: true,
     fill_sizes: &[1, 2, 4],
     waits_on_device: true,
-    // Long enough for a short kernel's round trip, which a callback would more than double.
-    query_spin: Duration::from_micros(50),
+    query_spin: QUERY_SPIN,
 };
 
 #[derive(Clone, Copy)]
@@ -45,9 +47,9 @@ pub(crate) fn discover(driver: Driver) -> Result<Vec<Arc<dyn driver::Device>>> {
     let driver = Arc::new(driver);
     let unavailable = |doing, status| driver.plain_error(status, ErrorKind::Unavailable, doing);
     // SAFETY: the flags must be zero.
-    unsafe { (driver.api.init)(0) }
-        .ok()
+    exit::unless_exiting(|| unsafe { (driver.api.init)(0) }.ok())
         .map_err(|status| unavailable("no usable device: initialising the library", status))?;
+    exit::precede(driver.traits.name);
     // SAFETY: it writes one integer.
     let count = output(|count| unsafe { (driver.api.device_count)(count) })
         .map_err(|status| unavailable("counting devices", status))?;

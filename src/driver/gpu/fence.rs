@@ -3,15 +3,16 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use super::Handle;
 use super::context::{Context, lock};
-use super::ffi::NOT_READY;
-use super::{Handle, Status};
 use crate::driver;
 use crate::error::Result;
 
 pub(super) struct Fence {
     context: Arc<Context>,
     pub event: Handle,
+    /// Its place among its stream's fences, from 1.
+    pub number: u64,
     /// Where its stopwatch started, if it has one. Then both events are timed.
     start: Option<Mutex<Handle>>,
     /// Set once it is reached, to the stopwatch's times.
@@ -25,12 +26,13 @@ impl Fence {
     pub unsafe fn record(
         context: &Arc<Context>,
         stream: Handle,
+        number: u64,
         start: Option<Handle>,
     ) -> Result<Self> {
         // SAFETY: the caller's promise.
         let event = unsafe { context.record(stream, start.is_some()) }?;
         let start = start.map(Mutex::new);
-        Ok(Self { context: context.clone(), event, start, reached: OnceLock::new() })
+        Ok(Self { context: context.clone(), event, number, start, reached: OnceLock::new() })
     }
 }
 
@@ -40,17 +42,13 @@ impl driver::Fence for Fence {
             return Ok(true);
         }
         // SAFETY: the event is ours until `drop`.
-        match self.context.bound(|api| unsafe { (api.event_query)(self.event) }.ok()) {
-            Ok(()) => {
-                // SAFETY: both events are timed and ours, and `start` came first on one stream.
-                let times = |start| unsafe { self.context.times(&mut lock(start), self.event) };
-                self.reached.get_or_init(|| self.start.as_ref().and_then(times));
-                Ok(true)
-            }
-            Err(Status(NOT_READY)) => Ok(false),
-            // Whatever the code, nothing can now say when the device lets go of its memory.
-            Err(status) => Err(self.context.driver.fault(status)),
+        let reached = unsafe { self.context.has_reached(self.event) }?;
+        if reached {
+            // SAFETY: both events are timed and ours, and `start` came first on one stream.
+            let times = |start| unsafe { self.context.times(&mut lock(start), self.event) };
+            self.reached.get_or_init(|| self.start.as_ref().and_then(times));
         }
+        Ok(reached)
     }
 
     fn times(&self) -> Option<(Instant, Instant)> {

@@ -5,6 +5,7 @@ mod clock;
 mod context;
 mod device;
 mod error;
+mod exit;
 mod fence;
 mod ffi;
 mod image;
@@ -14,6 +15,7 @@ mod rtc;
 mod stream;
 #[cfg(test)]
 pub(super) mod testing;
+mod transfer;
 mod vendor;
 
 pub(super) use device::discover;

@@ -18,14 +18,16 @@ pub(super) struct Stream {
     handle: Handle,
     /// The start of the stopwatch, until the next fence takes it.
     stopwatch: Option<Handle>,
-    /// The event of the newest fence, while nothing has been enqueued behind it.
-    tail: Option<Handle>,
+    /// The number of the newest fence.
+    recorded: u64,
+    /// The fences up to this one have a callback behind them.
+    called_back: u64,
 }
 
 impl Stream {
     pub fn create(context: &Arc<Context>, priority: Priority) -> Result<Self> {
         let handle = context.create_stream(priority)?;
-        Ok(Self { context: context.clone(), handle, stopwatch: None, tail: None })
+        Ok(Self { context: context.clone(), handle, stopwatch: None, recorded: 0, called_back: 0 })
     }
 
     fn issue(&self, doing: &str, call: impl FnOnce(&Api, Handle) -> Status) -> Result<()> {
@@ -106,7 +108,6 @@ fn ours<T: Any>(object: &dyn Any) -> Result<&T> {
 
 impl NativeStream for Stream {
     unsafe fn enqueue(&mut self, _ticket: u64, op: Op<'_>) -> Result<()> {
-        self.tail = None;
         // SAFETY: the caller keeps the memory valid until a later fence is reached.
         unsafe {
             match op {
@@ -120,16 +121,14 @@ impl NativeStream for Stream {
                     .issue("a copy", |api, on| (api.copy)(address(to), address(from), to.len, on)),
                 Op::Fill { to, pattern } => self.fill(to, pattern),
                 Op::Launch(launch) => self.launch(launch),
-                Op::Native(code) => {
-                    self.context.call(ErrorKind::TaskFailed, "binding a context", |_| Ok(()))?;
+                Op::Native(code) => self.context.within(|| {
                     code(NativeHandles { stream: self.handle.0, context: self.context.handle.0 })
-                }
+                }),
             }
         }
     }
 
     fn start_timing(&mut self) -> Result<()> {
-        self.tail = None;
         self.drop_stopwatch();
         // SAFETY: the stream is ours until `drop`.
         self.stopwatch = Some(unsafe { self.context.record(self.handle, true) }?);
@@ -137,11 +136,12 @@ impl NativeStream for Stream {
     }
 
     fn record(&mut self) -> Result<Arc<dyn driver::Fence>> {
+        self.recorded += 1;
         // SAFETY: the stream is ours, and so is the stopwatch's event until the fence has it.
-        let fence = unsafe { Fence::record(&self.context, self.handle, self.stopwatch) }
-            .inspect_err(|_| self.drop_stopwatch())?;
+        let fence =
+            unsafe { Fence::record(&self.context, self.handle, self.recorded, self.stopwatch) }
+                .inspect_err(|_| self.drop_stopwatch())?;
         self.stopwatch = None;
-        self.tail = Some(fence.event);
         Ok(Arc::new(fence))
     }
 
@@ -152,20 +152,21 @@ impl NativeStream for Stream {
 
     fn wait(&mut self, fence: &dyn driver::Fence) -> Result<()> {
         let fence: &Fence = ours(fence)?;
-        self.tail = None;
         // SAFETY: the fence keeps its event alive.
         self.issue("waiting for another stream", |api, on| unsafe {
             (api.stream_wait)(on, fence.event, 0)
         })
     }
 
-    // A callback can only join the end of a stream, where it would be late for an earlier fence,
-    // and it stalls whatever follows it. With work queued behind the fence, the timer will do.
+    // A callback can only join the end of a stream, and it stalls whatever follows it. So one
+    // serves all the fences before it: it reports the last on time, and the timer may beat it to
+    // the others.
     fn notify(&mut self, fence: &dyn driver::Fence, waker: &Waker) {
         let Some(add_callback) = self.context.driver.api.stream_callback else { return };
-        if !ours(fence).is_ok_and(|fence: &Fence| self.tail == Some(fence.event)) {
+        if !ours(fence).is_ok_and(|fence: &Fence| fence.number > self.called_back) {
             return;
         }
+        self.called_back = self.recorded;
         // This leaks if the callback never comes, which takes a fault.
         let waker = Box::into_raw(Box::new(waker.clone()));
         // SAFETY: `wake` takes the box, and is called at most once, only if this succeeds.

@@ -61,7 +61,8 @@ pub(crate) trait Vendor: Send + Sync {
 
     /// # Safety
     /// As for `bind`, with the `kind` that it was opened as. It is not used again.
-    unsafe fn close(&self, device: c_int, kind: ContextKind, context: Handle);
+    unsafe fn close(&self, device: c_int, kind: ContextKind, context: Handle)
+    -> Result<(), Status>;
 
     /// Refuses an image that the vendor's loader, which takes no length, could run off the end
     /// of. Gives its kernels, if it reveals them.

@@ -107,9 +107,9 @@ impl Vendor for Hip {
         unsafe { (self.own.set_device)(device) }.ok()
     }
 
-    unsafe fn close(&self, device: c_int, _kind: ContextKind, _context: Handle) {
+    unsafe fn close(&self, device: c_int, _: ContextKind, _: Handle) -> Result<(), Status> {
         // SAFETY: this balances `open`.
-        let _ = unsafe { (self.own.primary_release)(device) };
+        unsafe { (self.own.primary_release)(device) }.ok()
     }
 
     fn inspect(&self, image: &[u8]) -> Result<Option<Kernels>> {
