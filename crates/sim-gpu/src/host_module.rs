@@ -1,0 +1,123 @@
+//! Builds portable source as a module for the CPU device, and runs its kernels.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+const HEADER: &str = include_str!("../../../include/kernstream_module.h");
+/// Names a directory that keeps builds from one process to the next.
+const CACHE_VARIABLE: &str = "SIMULATED_BUILDS";
+const SYMBOL_PREFIX: &str = "kernstream_v1_kernel_";
+
+/// Every module so far. An image names one by its place here.
+static MODULES: Mutex<Vec<&[Kernel]>> = Mutex::new(Vec::new());
+
+/// `ks_param`
+#[repr(C)]
+pub struct Param {
+    kind: u32,
+    pub size: u32,
+    pub offset: u32,
+}
+
+impl Param {
+    pub fn is_pointer(&self) -> bool {
+        self.kind != 1
+    }
+}
+
+/// `ks_block`. Portable kernels use nothing after the extents.
+#[repr(C)]
+struct Block {
+    index: [u32; 3],
+    blocks: [u32; 3],
+    threads: [u32; 3],
+    rest: [u32; 7],
+}
+
+type Run = unsafe extern "C" fn(&Block, *const u128) -> i32;
+
+/// `ks_kernel`
+#[repr(C)]
+struct Descriptor {
+    run: Run,
+    params: *const Param,
+    count: u32,
+}
+
+pub struct Kernel {
+    pub name: String,
+    pub params: &'static [Param],
+    run: Run,
+}
+
+impl Kernel {
+    pub fn packed_size(&self) -> usize {
+        self.params.last().map_or(0, |last| (last.offset + last.size) as usize)
+    }
+
+    /// Runs the blocks last to first, since nothing may rely on their order.
+    ///
+    /// # Safety
+    /// `args` are the kernel's, with host pointers to enough memory.
+    pub unsafe fn run(&self, blocks: [u32; 3], threads: [u32; 3], args: &[u128]) {
+        let [width, height, depth] = blocks.map(u64::from);
+        for n in (0..width * height * depth).rev() {
+            let index = [n % width, n / width % height, n / width / height].map(|i| i as u32);
+            // SAFETY: the caller's promise.
+            unsafe { (self.run)(&Block { index, blocks, threads, rest: [0; 7] }, args.as_ptr()) };
+        }
+    }
+}
+
+pub fn kernels(module: usize) -> Option<&'static [Kernel]> {
+    MODULES.lock().unwrap().get(module).copied()
+}
+
+/// Gives a shared object in `directory`, where another process may have left it already.
+fn compile(source: &str, directory: &Path) -> Result<PathBuf, String> {
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(source);
+    let built = directory.join(format!("simulated-{hash:016x}.so"));
+    if !built.exists() {
+        let scratch = tempfile::tempdir_in(directory).unwrap();
+        std::fs::write(scratch.path().join("module.c"), source).unwrap();
+        let mut compiler = Command::new("cc");
+        compiler.args(["-O1", "-fPIC", "-shared", "-Wl,-z,defs", "module.c", "-lm"]);
+        let result = compiler.current_dir(&scratch).output().unwrap();
+        if !result.status.success() {
+            return Err(String::from_utf8_lossy(&result.stderr).into());
+        }
+        std::fs::rename(scratch.path().join("a.out"), &built).unwrap();
+    }
+    Ok(built)
+}
+
+/// Gives the module's number, or the compiler's log. The driver's prelude, which is C++ for a
+/// GPU, is replaced by the host's; its first line, which names the target, is kept.
+pub fn build(source: &str) -> Result<usize, String> {
+    let (prelude, text) = source.split_at(source.find("#line 1").unwrap_or(0));
+    let target = prelude.lines().next().unwrap_or_default();
+    let scratch = tempfile::tempdir().unwrap();
+    let directory = std::env::var_os(CACHE_VARIABLE).map_or(scratch.path().into(), PathBuf::from);
+    let output = compile(&format!("{HEADER}#undef KS_CPU\n{target}\n{text}"), &directory)?;
+
+    let file = std::fs::read(&output).unwrap();
+    let strings = file.split(|&byte| byte == 0).filter_map(|bytes| str::from_utf8(bytes).ok());
+    let names: BTreeSet<_> = strings.filter_map(|text| text.strip_prefix(SYMBOL_PREFIX)).collect();
+    // SAFETY: it was built from the header that `Descriptor` follows, and is never unloaded.
+    let kernels = unsafe {
+        let library = Box::leak(Box::new(libloading::Library::new(&output).unwrap()));
+        let describe = |name: &str| {
+            let symbol = format!("{SYMBOL_PREFIX}{name}");
+            let found = &**library.get::<*const Descriptor>(symbol.as_bytes()).unwrap();
+            let params = std::slice::from_raw_parts(found.params, found.count as usize);
+            Kernel { name: name.into(), params, run: found.run }
+        };
+        Vec::from_iter(names.into_iter().map(describe))
+    };
+    let mut modules = MODULES.lock().unwrap();
+    modules.push(kernels.leak());
+    Ok(modules.len() - 1)
+}

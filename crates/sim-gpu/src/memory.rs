@@ -1,0 +1,188 @@
+//! Device and pinned memory, copies and fills.
+
+use std::alloc::{Layout, alloc, dealloc};
+use std::collections::BTreeMap;
+use std::ffi::c_uint;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::board::{self, violation};
+use crate::context::Context;
+use crate::device::MEMORY;
+use crate::handles::Handle;
+use crate::status::{INVALID_VALUE, OUT_OF_MEMORY, Outcome};
+use crate::stream::Stream;
+
+/// Device addresses start above any that the host can map, and are never reused.
+static NEXT_ADDRESS: AtomicUsize = AtomicUsize::new(1 << 54);
+/// By device address, or by host address if pinned.
+static ALLOCATIONS: Mutex<BTreeMap<usize, Arc<Allocation>>> = Mutex::new(BTreeMap::new());
+
+struct Allocation {
+    context: Arc<Context>,
+    pinned: bool,
+    storage: usize,
+    layout: Layout,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: `allocate` made it with this layout, and no span is left.
+        unsafe { dealloc(self.storage as *mut u8, self.layout) };
+    }
+}
+
+/// Where an address really is. Its allocation counts as in use while this exists.
+pub struct Span {
+    pub host: usize,
+    owner: Option<Arc<Allocation>>,
+}
+
+impl Span {
+    /// `len` bytes that `context` can reach.
+    pub fn find(context: &Arc<Context>, address: usize, len: usize) -> Option<Self> {
+        let allocations = ALLOCATIONS.lock().unwrap();
+        let (base, owner) = allocations.range(..=address).next_back()?;
+        let reachable = owner.pinned || Arc::ptr_eq(&owner.context, context);
+        (reachable && address - base + len <= owner.layout.size())
+            .then(|| Self { host: owner.storage + (address - base), owner: Some(owner.clone()) })
+    }
+
+    fn on_device(stream: &Stream, address: usize, len: usize) -> Outcome<Self> {
+        Self::find(&stream.context, address, len).ok_or_else(|| {
+            violation(INVALID_VALUE, &format!("{len} bytes at {address:#x} are not this context's"))
+        })
+    }
+
+    fn on_host(stream: &Stream, address: usize, len: usize) -> Self {
+        let pinned = Self::find(&stream.context, address, len).filter(|span| span.host == address);
+        pinned.unwrap_or(Self { host: address, owner: None })
+    }
+}
+
+fn allocate(bytes: usize, pinned: bool) -> Outcome<usize> {
+    let context = Context::current()?;
+    let mut allocations = ALLOCATIONS.lock().unwrap();
+    let rivals =
+        allocations.values().filter(|a| (a.pinned, a.context.device) == (pinned, context.device));
+    if bytes > MEMORY - rivals.map(|allocation| allocation.layout.size()).sum::<usize>() {
+        return Err(OUT_OF_MEMORY);
+    }
+    let layout =
+        Layout::from_size_align(bytes, 256).ok().filter(|_| bytes > 0).ok_or(INVALID_VALUE)?;
+    // SAFETY: the size is not zero. Fresh memory is not zero either, as far as tests will look.
+    let storage = unsafe {
+        let storage = alloc(layout);
+        assert!(!storage.is_null());
+        storage.write_bytes(0xA5, bytes.min(4 << 20));
+        storage as usize
+    };
+    let address =
+        if pinned { storage } else { NEXT_ADDRESS.fetch_add(2 * MEMORY, Ordering::Relaxed) };
+    allocations.insert(address, Arc::new(Allocation { context, pinned, storage, layout }));
+    board::add("objects", 1);
+    Ok(address)
+}
+
+fn free(address: usize, pinned: bool) -> Outcome {
+    let found = ALLOCATIONS.lock().unwrap().remove(&address).filter(|a| a.pinned == pinned);
+    let allocation = found.ok_or_else(|| violation(INVALID_VALUE, "a free of no such memory"))?;
+    if Arc::strong_count(&allocation) > 1 && allocation.context.health().is_ok() {
+        ALLOCATIONS.lock().unwrap().insert(address, allocation);
+        return Err(violation(INVALID_VALUE, "memory was freed while in use"));
+    }
+    board::add("objects", -1);
+    board::add("frees_started", 1);
+    allocation.context.drain();
+    allocation.context.check_current()
+}
+
+fn copy(stream: &Stream, to: Span, from: Span, len: usize) -> Outcome {
+    if to.host.abs_diff(from.host) < len {
+        return Err(violation(INVALID_VALUE, "a copy's ends overlap"));
+    }
+    let pageable = to.owner.is_none() || from.owner.is_none();
+    stream.run(move || {
+        let (to, from) = (to, from);
+        // SAFETY: the spans keep their memory alive, and the caller waits for pageable memory.
+        unsafe { (to.host as *mut u8).copy_from(from.host as *const u8, len) };
+        Ok(())
+    });
+    if pageable {
+        board::add("pageable_copies", 1);
+        stream.drain();
+    }
+    Ok(())
+}
+
+fn fill<T: Copy + Send + 'static>(to: usize, value: T, count: usize, stream: Handle) -> Outcome {
+    let stream = Stream::find(stream)?;
+    if !to.is_multiple_of(size_of::<T>()) {
+        return Err(violation(INVALID_VALUE, "a fill is misaligned"));
+    }
+    let to = Span::on_device(&stream, to, count * size_of::<T>())?;
+    stream.run(move || {
+        let to = to;
+        board::wait_until("hold_fills", |hold| hold == 0);
+        // SAFETY: the span is that long, aligned, and keeps its memory alive.
+        unsafe { std::slice::from_raw_parts_mut(to.host as *mut T, count) }.fill(value);
+        Ok(())
+    });
+    Ok(())
+}
+
+export! {
+    fn alloc = [cuMemAlloc_v2, hipMalloc] (address: &mut usize, bytes: usize) {
+        allocate(bytes, false).map(|found| *address = found)
+    }
+
+    fn alloc_host = [cuMemHostAlloc, hipHostMalloc]
+    (host: &mut usize, bytes: usize, flags: c_uint) {
+        if flags != 3 {
+            return Err(violation(INVALID_VALUE, "only portable, mapped memory is simulated"));
+        }
+        allocate(bytes, true).map(|found| *host = found)
+    }
+
+    fn free = [cuMemFree_v2, hipFree] (address: usize) { free(address, false) }
+
+    fn free_host = [cuMemFreeHost, hipHostFree] (host: usize) { free(host, true) }
+
+    fn host_address = [cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer]
+    (address: &mut usize, host: usize, _flags: c_uint) {
+        *address = Span::find(&Context::current()?, host, 1).ok_or(INVALID_VALUE)?.host;
+        Ok(())
+    }
+
+    fn upload = [cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync]
+    (to: usize, from: usize, len: usize, stream: Handle) {
+        let on = Stream::find(stream)?;
+        copy(&on, Span::on_device(&on, to, len)?, Span::on_host(&on, from, len), len)
+    }
+
+    fn download = [cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync]
+    (to: usize, from: usize, len: usize, stream: Handle) {
+        let on = Stream::find(stream)?;
+        copy(&on, Span::on_host(&on, to, len), Span::on_device(&on, from, len)?, len)
+    }
+
+    fn copy = [cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync]
+    (to: usize, from: usize, len: usize, stream: Handle) {
+        let on = Stream::find(stream)?;
+        copy(&on, Span::on_device(&on, to, len)?, Span::on_device(&on, from, len)?, len)
+    }
+
+    fn fill = [cuMemsetD8Async, hipMemsetD8Async] (to: usize, value: u8, count: usize, on: Handle) {
+        fill(to, value, count, on)
+    }
+
+    fn fill = [cuMemsetD16Async, hipMemsetD16Async]
+    (to: usize, value: u16, count: usize, on: Handle) {
+        fill(to, value, count, on)
+    }
+
+    fn fill = [cuMemsetD32Async, hipMemsetD32Async]
+    (to: usize, value: u32, count: usize, on: Handle) {
+        fill(to, value, count, on)
+    }
+}

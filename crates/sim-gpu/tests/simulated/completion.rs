@@ -1,0 +1,199 @@
+//! How the driver learns that work is done, and what it leaves to the device.
+
+use std::time::{Duration, Instant};
+
+use kernstream::{Event, Priority, StreamConfig};
+
+use crate::harness::*;
+
+/// Something is being waited for, by fewer queries than one a millisecond. A busy machine can only
+/// make them fewer.
+async fn assert_polls_slowly(sim: &Sim) {
+    const IN_SHORT_SPINS: u128 = 100;
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    let (start, before) = (Instant::now(), sim.get("event_query"));
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    sim.wait_for("event_query", before + 1);
+    let (queries, time) = (sim.get("event_query") - before, start.elapsed());
+    assert!((queries as u128) < IN_SHORT_SPINS + time.as_millis(), "{queries} in {time:?}");
+}
+
+#[test]
+fn a_lost_callback_only_delays_completion() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (noop, stream) = (kernel(&context, "noop").await, context.stream().unwrap());
+        sim.set("lose_callbacks", 1);
+        sim.set("hold", 1);
+        // SAFETY: it takes nothing.
+        let launch = unsafe { stream.launch(&noop, 1, ()) }.unwrap();
+        sim.wait_for("stream_callback", 1);
+        assert!(!launch.is_done());
+        sim.set("hold", 0);
+        launch.await.unwrap();
+    });
+}
+
+#[test]
+fn a_long_kernel_is_polled_slowly_and_an_idle_device_not_at_all() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (noop, stream) = (kernel(&context, "noop").await, context.stream().unwrap());
+        let waits = sim.get("stream_synchronize");
+        sim.set("hold", 1);
+        // SAFETY: it takes nothing.
+        let launch = unsafe { stream.launch(&noop, 1, ()) }.unwrap();
+        sim.wait_for("stream_callback", 1);
+
+        assert_polls_slowly(sim).await;
+        assert_eq!(sim.get("stream_callback"), 1);
+
+        sim.set("hold", 0);
+        launch.await.unwrap();
+        assert_eq!(sim.get("stream_synchronize"), waits);
+        let queries = sim.get("event_query");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        assert_eq!(sim.get("event_query"), queries);
+    });
+}
+
+#[test]
+fn zeroing_on_a_full_device_holds_no_core() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let waits = sim.get("stream_synchronize");
+        sim.set("hold_fills", 1);
+        let buffer = tokio::spawn(async move { context.alloc::<u8>(2).await });
+        assert_polls_slowly(sim).await;
+        assert!(!buffer.is_finished());
+        sim.set("hold_fills", 0);
+        buffer.await.unwrap().unwrap();
+        assert_eq!(sim.get("stream_synchronize"), waits);
+    });
+}
+
+#[test]
+fn a_chain_of_awaited_tasks_gets_one_callback() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (noop, stream) = (kernel(&context, "noop").await, context.stream().unwrap());
+        let (signal, start) = Event::manual();
+        stream.wait(&start).unwrap();
+        // SAFETY: it takes nothing.
+        let chain = [(); 3].map(|()| unsafe { stream.launch(&noop, 1, ()) }.unwrap());
+        sim.set("hold", 1);
+        signal.complete();
+        sim.wait_for("stream_callback", 1);
+        assert_eq!(sim.get("launch"), 3);
+        sim.set("hold", 0);
+        for launch in chain {
+            launch.await.unwrap();
+        }
+        assert_eq!(sim.get("stream_callback"), 1);
+    });
+}
+
+#[test]
+fn fills_of_many_steps_do_not_overrun_the_vendors_queue() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (noop, stream) = (kernel(&context, "noop").await, context.stream().unwrap());
+        let mut buffer = context.alloc::<f64>(1 << 10).await.unwrap();
+        let (signal, start) = Event::manual();
+        stream.wait(&start).unwrap();
+        // SAFETY: it takes nothing.
+        unsafe { stream.launch(&noop, 1, ()) }.unwrap();
+        for value in 1..=200 {
+            stream.fill(&mut buffer, f64::from(value)).unwrap();
+        }
+        sim.set("hold", 1);
+        signal.complete();
+        // It is asked for once the stream has taken all that it will.
+        sim.wait_for("stream_callback", 1);
+        sim.set("hold", 0);
+        assert_eq!(stream.download(&buffer).unwrap().await.unwrap(), [200.0; 1 << 10]);
+        assert_eq!(sim.get("full_queues"), 0);
+    });
+}
+
+#[test]
+fn a_stream_waits_for_another_on_the_device() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (iota, add) = (kernel(&context, "iota").await, kernel(&context, "add").await);
+        let (producer, consumer) = (context.stream().unwrap(), context.stream().unwrap());
+        let mut x = context.alloc::<u32>(3).await.unwrap();
+        let mut y = context.alloc::<u32>(3).await.unwrap();
+        // The default mode must see the producer succeed before it lets the consumer go.
+        consumer.set_failure_mode(kernstream::FailureMode::Continue);
+        sim.set("hold", 1);
+        // SAFETY: these are their parameters.
+        unsafe {
+            producer.launch(&iota, 3, (&mut x, 5u32, 3u32)).unwrap();
+            consumer.launch(&add, 3, (&x, &mut y, 3u32)).unwrap();
+        }
+        // The device has both, though the first has not run.
+        sim.wait_for("launch", 2);
+        assert_eq!((sim.get("stream_wait"), sim.get("kernels_ended")), (1, 0));
+        sim.set("hold", 0);
+        assert_eq!(consumer.download(&y).unwrap().await.unwrap(), [5, 6, 7]);
+    });
+}
+
+#[test]
+fn a_long_kernel_holds_up_no_other_stream_however_much_is_queued_behind_it() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let noop = kernel(&context, "noop").await;
+        let (slow, quick) = (context.stream().unwrap(), context.stream().unwrap());
+        let mut buffer = context.alloc::<u32>(2).await.unwrap();
+        sim.set("hold", 1);
+        for _ in 0..5000 {
+            // SAFETY: it takes nothing.
+            unsafe { slow.launch(&noop, 1, ()) }.unwrap();
+        }
+        sim.wait_for("kernels_started", 1);
+        quick.upload([4, 2], &mut buffer).unwrap();
+        assert_eq!(quick.download(&buffer).unwrap().await.unwrap(), [4, 2]);
+        sim.set("hold", 0);
+        slow.synchronize().await.unwrap();
+        assert_eq!((sim.get("full_queues"), sim.get("pageable_copies")), (0, 0));
+        assert!(sim.get("event_create") < 300, "events are reused");
+    });
+}
+
+#[test]
+fn elapsed_time_is_the_devices_own_and_stays_precise() {
+    simulate(BOTH, async |sim| {
+        sim.set("kernel_nanos", 1);
+        let context = sim.open().await;
+        let (noop, stream) = (kernel(&context, "noop").await, context.stream().unwrap());
+        let ten_hours = Duration::from_secs(36_000);
+        for length in [Duration::from_micros(7), ten_hours, Duration::from_micros(3)] {
+            sim.set("kernel_nanos", length.as_nanos() as i64);
+            let start = stream.record().unwrap();
+            // SAFETY: it takes nothing.
+            unsafe { stream.launch(&noop, 1, ()) }.unwrap();
+            let end = stream.record().unwrap();
+            end.synchronize().await.unwrap();
+            let elapsed = end.elapsed_since(&start).unwrap();
+            assert!(elapsed.abs_diff(length) <= length / 100, "{elapsed:?} for {length:?}");
+        }
+    });
+}
+
+#[test]
+fn priorities_reach_the_vendor_in_order() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let mut buffer = context.alloc::<u8>(1).await.unwrap();
+        let (mut numbers, mut streams) = (Vec::new(), Vec::new());
+        for priority in [Priority::Low, Priority::Normal, Priority::High] {
+            let stream = context.stream_with(StreamConfig::new().priority(priority)).unwrap();
+            stream.fill(&mut buffer, 1).unwrap().await.unwrap();
+            numbers.push(sim.get("last_priority"));
+            streams.push(stream);
+        }
+        assert_eq!(numbers, if sim.is_cuda() { [0, -2, -5] } else { [1, 0, -1] });
+    });
+}

@@ -1,0 +1,37 @@
+use kernstream_conformance::{Options, Outcome};
+
+use crate::harness::*;
+
+/// Closures run on the CPU device alone, and the suite does not fill a device that may be shared.
+const EXCLUDED: [&str; 2] = ["closures::", "backpressure::alloc_waits_only"];
+
+fn run_suite(sim: &Sim) {
+    let report = kernstream_conformance::run(&sim.selector(), &Options::default(), |_| {}).unwrap();
+    println!("{report}");
+    assert_eq!(report.failed(), 0);
+    for case in report.cases.iter().filter(|case| case.outcome != Outcome::Passed) {
+        assert!(EXCLUDED.iter().any(|prefix| case.name.starts_with(prefix)), "{case}");
+    }
+    assert_eq!(sim.get("full_queues"), 0, "a launch blocked the device's thread");
+}
+
+#[test]
+fn cuda() {
+    simulate(CUDA, async |sim| run_suite(sim));
+}
+
+#[test]
+fn hip() {
+    simulate(&["hip"], async |sim| run_suite(sim));
+}
+
+/// No parameter query, no cubins and no callbacks: PTX, its signatures, and the timer.
+#[test]
+fn older_cuda() {
+    let newer = ["cuFuncGetParamInfo", "nvrtcGetCUBIN", "cuStreamAddCallback"];
+    simulate_without(&newer, CUDA, async |sim| {
+        run_suite(sim);
+        assert!(sim.get("ptx_loads") > 0);
+        assert_eq!((sim.get("param_info"), sim.get("stream_callback")), (0, 0));
+    });
+}

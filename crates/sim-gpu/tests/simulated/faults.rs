@@ -1,0 +1,122 @@
+//! Sticky faults, and refusals that are not faults.
+
+use kernstream::{ErrorKind, FailureMode, PackedArgs};
+
+use crate::harness::*;
+
+async fn fault_reaches_everything(sim: &Sim) {
+    let context = sim.open().await;
+    let (iota, noop) = (kernel(&context, "iota").await, kernel(&context, "noop").await);
+    let (guilty, bystander) = (context.stream().unwrap(), context.stream().unwrap());
+    guilty.set_failure_mode(FailureMode::Continue);
+    let mut buffer = context.alloc::<u32>(4).await.unwrap();
+    let lost = context.device().lost();
+    let (_signal, never) = kernstream::Event::manual();
+
+    sim.set("hold", 1);
+    let wild_pointer_first_count: [u32; 4] = [0xdead_0000, 0, 0, 1];
+    // SAFETY: the simulated device catches the pointer.
+    let launches = unsafe {
+        [
+            guilty.launch(&iota, 1, PackedArgs::host(&wild_pointer_first_count)).unwrap(),
+            guilty.launch(&noop, 1, ()).unwrap(),
+        ]
+    };
+    let fill = guilty.fill(&mut buffer, 1).unwrap();
+    let download = bystander.download(&buffer).unwrap();
+    let wait = bystander.wait(&never).unwrap();
+    let (join, event) = (context.device().synchronize(), guilty.record().unwrap());
+    sim.wait_for("stream_callback", 1);
+    sim.set("hold", 0);
+
+    let mut errors = vec![download.await.unwrap_err(), join.await.unwrap_err()];
+    errors.push(event.synchronize().await.unwrap_err());
+    for completion in launches.into_iter().chain([fill, wait]) {
+        errors.push(completion.await.unwrap_err());
+    }
+    for error in errors {
+        assert_eq!(
+            (error.kind(), error.vendor_code()),
+            (ErrorKind::DeviceLost, Some(700)),
+            "{error}"
+        );
+        let name =
+            if sim.is_cuda() { "CUDA_ERROR_ILLEGAL_ADDRESS" } else { "hipErrorIllegalAddress" };
+        let text = error.to_string();
+        assert!(text.contains(name) && text.contains("any task that was in flight"), "{text}");
+    }
+    lost.await;
+
+    let refusal = context.device().reset_primary().await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::DeviceLost);
+    assert!(refusal.to_string().contains("restart the process"), "{refusal}");
+
+    let other = sim.runtime.open(&format!("{}:0", sim.vendor)).await.unwrap();
+    assert_counts(&other, &kernel(&other, "iota").await, 1).await;
+}
+
+#[test]
+fn a_fault_reaches_every_pending_future_and_no_reset_hides_it() {
+    simulate(BOTH, async |sim| fault_reaches_everything(sim).await);
+}
+
+#[test]
+fn a_fault_is_found_with_no_callback() {
+    simulate(BOTH, async |sim| {
+        sim.set("lose_callbacks", 1);
+        fault_reaches_everything(sim).await;
+    });
+}
+
+#[test]
+fn a_query_that_fails_with_any_code_loses_the_device() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (noop, stream) = (kernel(&context, "noop").await, context.stream().unwrap());
+        // SAFETY: it takes nothing.
+        let launch = || unsafe { stream.launch(&noop, 1, ()) }.unwrap();
+        launch().await.unwrap();
+        sim.set("fail_event_query", 999);
+        let error = launch().await.unwrap_err();
+        assert_eq!((error.kind(), error.vendor_code()), (ErrorKind::DeviceLost, Some(999)));
+
+        // The context itself is sound, and a reset finds that out.
+        sim.wait_for("kernels_ended", 2);
+        sim.set("fail_event_query", 0);
+        context.device().reset_primary().await.unwrap();
+        let context = sim.open().await;
+        assert_counts(&context, &kernel(&context, "iota").await, 2).await;
+    });
+}
+
+#[test]
+fn a_refused_call_fails_its_task_alone() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (iota, stream) = (kernel(&context, "iota").await, context.stream().unwrap());
+        let mut out = context.alloc::<u32>(1).await.unwrap();
+        // HIP's code for too many threads is one of CUDA's faults.
+        let code = if sim.is_cuda() { 701 } else { 719 };
+        for call in ["fail_launch", "fail_event_record"] {
+            sim.set(call, code);
+            // SAFETY: these are its parameters.
+            let launch = unsafe { stream.launch(&iota, 1, (out.out(), 0u32, 1u32)) }.unwrap();
+            let error = launch.await.unwrap_err();
+            assert_eq!((error.kind(), error.vendor_code()), (ErrorKind::TaskFailed, Some(code)));
+            sim.set(call, 0);
+        }
+        assert_counts(&context, &iota, 3).await;
+    });
+}
+
+#[test]
+fn memory_that_another_library_took_is_out_of_memory() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        sim.set("fail_alloc", 2);
+        let error = context.alloc::<u8>(1 << 20).await.unwrap_err();
+        assert_eq!((error.kind(), error.vendor_code()), (ErrorKind::OutOfMemory, Some(2)));
+        sim.set("fail_alloc", 0);
+        assert_eq!(context.alloc::<u8>(1 << 20).await.unwrap().len(), 1 << 20);
+    });
+}

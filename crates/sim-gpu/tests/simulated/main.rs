@@ -1,0 +1,12 @@
+//! The CUDA and HIP drivers, through their real FFI path, against the simulated library.
+
+#![cfg(target_os = "linux")]
+
+mod completion;
+mod conformance;
+mod exit;
+mod faults;
+mod harness;
+mod launches;
+mod libraries;
+mod strictness;
