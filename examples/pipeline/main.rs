@@ -14,9 +14,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
+use kernstream::profile::{Capture, Profiler};
 use kernstream::{BoxError, Runtime};
 use tokio::task::spawn_blocking;
 use tracing::Instrument;
+use tracing_subscriber::prelude::*;
 
 use filters::Filters;
 use options::{Options, USAGE};
@@ -48,6 +50,8 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<(), BoxError> {
+    let profiler = Profiler::new();
+    tracing_subscriber::registry().with(profiler.layer()).init();
     let runtime = Runtime::new();
     let context = runtime.open(&options.device).await?;
     let info = context.device().info().clone();
@@ -65,7 +69,14 @@ async fn run(options: Options) -> Result<(), BoxError> {
         inputs.extend((1..=8).map(Input::Generated));
     }
     std::fs::create_dir_all(&options.out).map_err(about(&options.out))?;
+    if let Some(path) = &options.trace {
+        profiler.start(Capture::file(path)).await?;
+    }
     let failed = serve(Arc::new(filters), &inputs, &options.out).await;
+    if let Some(path) = &options.trace {
+        let summary = profiler.finish().await?;
+        println!("\n{summary}\n\nOpen {} in https://ui.perfetto.dev", path.display());
+    }
     runtime.shutdown().await?;
 
     match failed {

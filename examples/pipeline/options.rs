@@ -14,11 +14,13 @@ and written as NAME.blurred.png and NAME.edges.png. The exit status is 1 if any 
 Options:
   --device SELECTOR  cpu (the default), opencl:0, cuda:0, hip:0 or auto
   --out DIRECTORY    where results go (default: target/pipeline)
+  --trace FILE       write a trace for Perfetto, and print where the time went
   -h, --help         print this text";
 
 pub struct Options {
     pub device: String,
     pub out: PathBuf,
+    pub trace: Option<PathBuf>,
     pub images: Vec<PathBuf>,
     pub help: bool,
 }
@@ -28,6 +30,7 @@ impl Options {
         let mut options = Self {
             device: "cpu".into(),
             out: "target/pipeline".into(),
+            trace: None,
             images: Vec::new(),
             help: false,
         };
@@ -44,6 +47,7 @@ impl Options {
             match name {
                 "--device" => options.device = value()?.to_string_lossy().into_owned(),
                 "--out" => options.out = value()?.into(),
+                "--trace" => options.trace = Some(value()?.into()),
                 "-h" | "--help" => options.help = true,
                 "--" => options.images.extend(args.by_ref().map(PathBuf::from)),
                 _ => return Err(format!("unknown option {name}")),
