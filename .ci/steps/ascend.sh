@@ -2,27 +2,24 @@
 # Has a C++ compiler compare the Ascend driver's declarations with CANN's headers, which the
 # torch-npu wheel carries. The wheel is only unpacked, never installed or run.
 set -euo pipefail
+source .ci/lib.sh
 
 version=2.14.0
-cache="${XDG_CACHE_HOME:-$HOME/.cache}/kernstream-ci/torch-npu-$version"
+headers="$cache/torch-npu-$version"
 
-if ! command -v c++ >/dev/null; then
-    sudo=$([ "$(id -u)" = 0 ] || echo sudo)
-    $sudo apt-get update -qq
-    $sudo apt-get install -y -qq g++
-fi
+command -v c++ >/dev/null || debian g++
 
-if [ ! -d "$cache/acl" ]; then
-    download=$(mktemp -d)
+if [ ! -d "$headers/acl" ]; then
+    # Beside its destination, so that an interrupted run leaves no half of a folder there.
+    download=$(mktemp -d "$cache/download.XXXXXX")
     trap 'rm -rf "$download"' EXIT
-    python3 -m pip download --quiet --no-deps --only-binary :all: --python-version 3.11 \
-        --platform manylinux_2_28_x86_64 --dest "$download" "torch-npu==$version"
+    python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+        --python-version 3.11 --platform manylinux_2_28_x86_64 \
+        --dest "$download" "torch-npu==$version"
     python3 -m zipfile -e "$download"/*.whl "$download/wheel"
-    mkdir -p "$cache"
-    mv "$download/wheel/torch_npu/include/acl" "$cache/acl"
+    mkdir -p "$headers"
+    mv "$download/wheel/torch_npu/include/acl" "$headers/acl"
 fi
 
-test=driver::ascend::ffi::tests::declarations_match_the_header
-# The grep fails the step if the test is renamed and nothing runs.
-KERNSTREAM_ASCEND_INCLUDE="$cache" cargo test --lib -- --ignored --exact "$test" |
-    tee /dev/fd/2 | grep '^test result: ok. 1 passed' >/dev/null
+export KERNSTREAM_ASCEND_INCLUDE="$headers"
+passes 1 cargo test --lib -- --ignored driver::ascend::
