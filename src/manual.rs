@@ -11,5 +11,7 @@ pages! {
 
     ascend: "docs/ascend.md",
 
+    command: "docs/command.md",
+
     cuda_hip: "docs/cuda-hip.md",
 }
