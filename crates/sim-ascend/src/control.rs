@@ -8,9 +8,10 @@
 //! | `gate` | while 0, a kernel that returned -1 holds its stream |
 //! | `lose_host_functions`, `lose_exceptions` | those callbacks are never made |
 //! | `timeouts_wedge` | a kernel's timeout wedges the device |
+//! | `loss_is_injected` | a healthy device's stream may be destroyed with work in it |
 //!
 //! A call's name counts the calls. Other readings: `live_objects`, `held`, `queue_full`,
-//! `deepest_queue`, `last_priority`, `last_stream_flags`, `last_ubuf`.
+//! `aborted_streams`, `deepest_queue`, `last_priority`, `last_stream_flags`, `last_ubuf`.
 
 use std::ffi::{CStr, c_char};
 

@@ -136,7 +136,10 @@ export! {
         let dead = w.health(context).is_err() || w.devices[device].wedged;
         let harmless = |work: &Work| matches!(work, Work::HostFunction(..) | Work::Record(_));
         if !dead && !stream.queue.iter().all(|(_, work)| harmless(work)) {
-            misuse("a stream was destroyed with work in it");
+            if w.number("loss_is_injected") == 0 {
+                misuse("a stream was destroyed with work in it");
+            }
+            w.add("aborted_streams", 1);
         }
         stream.has_work.notify_one();
         Ok(())

@@ -15,8 +15,13 @@ const EXCLUDED: &[&str] = &[
 fn run(sim: &Sim, also_excluded: &[&str]) {
     let options = Options { module: Some(sim_ascend::object_file(KERNELS)), filter: None };
     // The suite makes an executor of its own.
-    let suite = move || kernstream_conformance::run("ascend:0", &options, |_| {});
-    let report = std::thread::spawn(suite).join().unwrap().unwrap();
+    let mut upcoming = options.case_names().into_iter().skip(1);
+    let prepare_next = |_: &_| {
+        let injects = upcoming.next().is_some_and(|name| name.starts_with("faults::a_loss"));
+        sim.set("loss_is_injected", injects.into());
+    };
+    let suite = || kernstream_conformance::run("ascend:0", &options, prepare_next);
+    let report = std::thread::scope(|scope| scope.spawn(suite).join()).unwrap().unwrap();
     println!("{report}");
     for case in &report.cases {
         let excluded = EXCLUDED.iter().chain(also_excluded).any(|name| case.name.starts_with(name));

@@ -1,4 +1,5 @@
 use kernstream::ErrorKind::{DependencyFailed, DeviceLost, TaskFailed, Timeout};
+use kernstream::testing::Faults;
 use kernstream::{Completion, Error, ErrorKind, FailureMode, Native};
 
 use crate::rig::*;
@@ -194,6 +195,26 @@ isolated! {
         let [mut cell] = neighbour.cells().await?;
         neighbour.end_with(&neighbour.stream, 0, &mut cell).await?;
         let _ = rig.runtime.shutdown().await;
+        Ok(())
+    }
+
+    async fn an_injected_loss_aborts_the_stream_and_leaks_what_it_may_write(sim) {
+        sim.set("loss_is_injected", 1);
+        let rig = Rig::open("ascend:0").await?;
+        let [mut cell] = rig.cells().await?;
+        let pending = [HOLD, 0].map(|status| rig.end_with(&rig.stream, status, &mut cell));
+        sim.wait_for("aclrtLaunchKernelWithConfig", 2);
+        Faults::on(&rig.context.device()).lose_device();
+        for task in pending {
+            assert_eq!(outcome(task).await, Some((DeviceLost, 0)));
+        }
+        let runtime = rig.runtime.clone();
+        drop((rig, cell));
+        runtime.shutdown().await?;
+        let counts = ["aborted_streams", "aclrtBinaryUnLoad"].map(|name| sim.get(name));
+        assert_eq!(counts, [1, 0]);
+        // One allocation may have been freed at once, for its alignment.
+        assert_eq!(sim.get("aclrtMalloc") - sim.get("aclrtFree"), 1);
         Ok(())
     }
 
