@@ -24,8 +24,7 @@ pub(super) struct Staged<'a> {
     memory: &'a ClMemory,
     offset: usize,
     len: usize,
-    /// How much of it, from the start, the kernel may write.
-    written_len: usize,
+    written: bool,
     temporary: Position,
 }
 
@@ -85,13 +84,11 @@ impl<'a> Binder<'a> {
         handle
     }
 
-    /// The arguments that are views of the same allocation as `view`, itself included.
-    fn siblings(&self, view: Region<'a>) -> impl Iterator<Item = (usize, Region<'a>)> + use<'a> {
-        self.args.iter().enumerate().filter_map(move |(index, arg)| match arg {
-            Arg::Buffer(other) if other.len > 0 && ptr::addr_eq(other.memory, view.memory) => {
-                Some((index, other))
-            }
-            _ => None,
+    /// Whether an argument lies further into the allocation that `view` is part of.
+    fn has_inner_sibling(&self, view: Region<'_>) -> bool {
+        self.args.iter().any(|arg| match arg {
+            Arg::Buffer(other) => other.offset > 0 && ptr::addr_eq(other.memory, view.memory),
+            _ => false,
         })
     }
 
@@ -105,42 +102,20 @@ impl<'a> Binder<'a> {
             return self.stage(index, memory, view);
         }
         // Using a buffer together with one of its own sub-buffers is undefined.
-        if view.offset == 0 && self.siblings(view).all(|(_, other)| other.offset == 0) {
+        if view.offset == 0 && !self.has_inner_sibling(view) {
             return Ok(memory.at(0).buffer);
         }
         Ok(self.keep(memory.sub_buffer(view.offset, view.len)?))
     }
 
-    /// Views that start at the same byte share a temporary, so a kernel can work in place.
+    /// Borrows keep a written view from overlapping another argument, so each can have a copy.
     fn stage(&mut self, index: usize, memory: &'a ClMemory, view: Region<'a>) -> Result<Handle> {
-        let mut len = 0;
-        let mut written_len = 0;
-        for (other_index, other) in self.siblings(view) {
-            let written = self.args.is_written(other_index);
-            if other.offset == view.offset {
-                len = len.max(other.len);
-                written_len = written_len.max(if written { other.len } else { 0 });
-            } else if overlap(view, other) && (written || self.args.is_written(index)) {
-                return Err(Error::unsupported(format!(
-                    "arguments {index} and {other_index} overlap and one is written; OpenCL allows \
-                     that only for device memory at multiples of {} bytes",
-                    self.shared.device.sub_buffer_alignment
-                )));
-            }
-        }
-        let same = |it: &&Staged| ptr::eq(it.memory, memory) && it.offset == view.offset;
-        if let Some(staged) = self.staged.iter().find(same) {
-            return Ok(staged.temporary.buffer);
-        }
+        let Region { offset, len, .. } = view;
         let buffer = self.scratch.get(self.shared, self.staged.len(), len)?.handle();
-        let temporary = Position { buffer, offset: 0 };
-        self.staged.push(Staged { memory, offset: view.offset, len, written_len, temporary });
+        let (temporary, written) = (Position { buffer, offset: 0 }, self.args.is_written(index));
+        self.staged.push(Staged { memory, offset, len, written, temporary });
         Ok(buffer)
     }
-}
-
-fn overlap(a: Region<'_>, b: Region<'_>) -> bool {
-    a.offset < b.offset + b.len && b.offset < a.offset + a.len
 }
 
 impl Staged<'_> {
@@ -162,11 +137,11 @@ impl Staged<'_> {
     /// Leaves alone what was only lent for reading, since other streams may be reading it too.
     ///
     /// # Safety
-    /// As for `copy_in`, and nothing else reads the written part.
+    /// As for `copy_in`, and nothing else reads a written view.
     pub unsafe fn copy_back(&self, commands: &Commands) -> Option<Result<EventObject>> {
-        let Self { memory, offset, written_len: len, temporary, .. } = *self;
+        let Self { memory, offset, len, written, temporary } = *self;
         // SAFETY: as in `copy_in`.
-        (len > 0).then(|| unsafe {
+        written.then(|| unsafe {
             match memory.host_pointer() {
                 Some(host) => commands.read(temporary, host.as_ptr().add(offset), len),
                 None => commands.copy(temporary, memory.at(offset), len),

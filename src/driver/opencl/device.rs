@@ -1,5 +1,6 @@
 //! Platforms, devices and their limits.
 
+use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use crate::driver::{
     Abilities, Context, ContextFlags, ContextKind, Device, DeviceInfo, DeviceKind,
 };
 use crate::error::{Error, ErrorKind, Result};
+
+const OCLGRIND: &str = "Oclgrind";
 
 #[derive(Clone)]
 pub(super) struct Platform {
@@ -28,7 +31,7 @@ impl Platform {
         // PoCL goes on, after two spaces, with all its build options.
         version.truncate(version.find("  ").unwrap_or(version.len()));
         // Oclgrind keeps its commands and reference counts in tables that have no lock.
-        Ok(Self { api: Api { takes_turns: name == "Oclgrind", ..api }, id, name, version })
+        Ok(Self { api: Api { takes_turns: name == OCLGRIND, ..api }, id, name, version })
     }
 
     fn version_with(&self, driver: &str) -> String {
@@ -37,6 +40,14 @@ impl Platform {
             version.clone()
         } else {
             format!("{version}, driver {driver}")
+        }
+    }
+
+    pub fn build_options(&self) -> &'static CStr {
+        match &*self.name {
+            // Its optimiser makes intrinsics out of plain C, and its interpreter lacks them.
+            OCLGRIND => c"-cl-kernel-arg-info -cl-opt-disable",
+            _ => c"-cl-kernel-arg-info",
         }
     }
 

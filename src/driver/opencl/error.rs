@@ -2,8 +2,8 @@
 
 use super::ffi::{CL_SUCCESS, Status};
 use crate::error::ErrorKind::{
-    self, DeviceLost, InvalidArgument, InvalidDevice, InvalidModule, NotFound, OutOfMemory,
-    TaskFailed, Unavailable, Unsupported,
+    self, DeviceLost, InvalidArgument, InvalidDevice, InvalidModule, OutOfMemory, TaskFailed,
+    Unavailable, Unsupported,
 };
 use crate::error::{Error, Result};
 
@@ -39,7 +39,8 @@ const CODES: &[(Status, &str, ErrorKind)] = &[
     (-43, "CL_INVALID_BUILD_OPTIONS", InvalidModule),
     (-44, "CL_INVALID_PROGRAM", InvalidModule),
     (-45, "CL_INVALID_PROGRAM_EXECUTABLE", InvalidModule),
-    (-46, "CL_INVALID_KERNEL_NAME", NotFound),
+    // We ask only for kernels that the program lists, so this one did not link.
+    (-46, "CL_INVALID_KERNEL_NAME", InvalidModule),
     (-47, "CL_INVALID_KERNEL_DEFINITION", InvalidModule),
     (-48, "CL_INVALID_KERNEL", InvalidArgument),
     (-49, "CL_INVALID_ARG_INDEX", InvalidArgument),

@@ -29,10 +29,6 @@ impl Hint {
         let (api, handle) = (event.api(), event.handle());
         // SAFETY: the event is alive, and `wake` gets a slot. A refusal only costs the hint.
         unsafe { call!(api, set_event_callback(handle, ffi::CL_COMPLETE, Some(wake), slot)) };
-        // Oclgrind never calls back for an event that has completed already.
-        if !matches!(event.is_complete(), Ok(false)) {
-            waker.wake_by_ref();
-        }
     }
 }
 

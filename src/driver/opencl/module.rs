@@ -7,6 +7,7 @@ use super::api::query;
 use super::binary::{self, Saved};
 use super::context::Shared;
 use super::kernel::ClKernel;
+use super::object::KernelObject;
 use super::program::Program;
 use super::signature::{Reader, Slot};
 use super::{ffi, lock};
@@ -58,6 +59,13 @@ impl ClModule {
         })
     }
 
+    fn object(&self, name: &str) -> Result<KernelObject> {
+        if !self.names.iter().any(|known| known == name) {
+            return Err(Error::new(ErrorKind::NotFound, format!("no kernel `{name}`")));
+        }
+        self.program.kernel(name).map_err(|error| error.prefixed(format_args!("kernel `{name}`")))
+    }
+
     fn signature(&self, name: &str) -> Result<Vec<Slot>> {
         let mut signatures = lock(&self.signatures);
         if let Some(slots) = signatures.get(name) {
@@ -68,7 +76,7 @@ impl ClModule {
             max_parameter_size: self.shared.device.max_parameter_size,
             measure: &|type_name| self.measure(type_name),
         };
-        let slots = reader.read(&self.program.kernel(name)?)?;
+        let slots = reader.read(&self.object(name)?)?;
         signatures.insert(name.into(), slots.clone());
         Ok(slots)
     }
@@ -105,7 +113,7 @@ impl Module for ClModule {
     }
 
     fn kernel(&self, name: &str) -> Result<Arc<dyn Kernel>> {
-        let object = self.program.kernel(name)?;
+        let object = self.object(name)?;
         Ok(Arc::new(ClKernel::new(&self.shared, object, self.signature(name)?)?))
     }
 

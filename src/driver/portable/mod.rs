@@ -19,7 +19,7 @@ pub(crate) enum Target {
 
 /// The text to give `target`'s compiler. Its messages carry the line numbers of `source`.
 pub(crate) fn prepare(source: &str, target: Target) -> Result<String> {
-    let source = without_bom(source);
+    let source = &normalised(source);
     if let Some(at) = source.find('\0') {
         let line = source[..at].matches('\n').count() + 1;
         let message = format!("the source has a NUL character on line {line}: is it UTF-16?");
@@ -29,8 +29,15 @@ pub(crate) fn prepare(source: &str, target: Target) -> Result<String> {
     Ok(format!("{prelude}#line 1 \"{SOURCE_NAME}\"\n{source}\n"))
 }
 
-pub(crate) fn without_bom(source: &str) -> &str {
-    source.trim_start_matches('\u{feff}')
+/// How many lines of what `prepare` gave come before the user's first.
+#[cfg(feature = "opencl")]
+pub(crate) fn lines_before_source(prepared: &str) -> usize {
+    prepared.lines().position(|line| line.starts_with("#line 1 ")).map_or(0, |at| at + 1)
+}
+
+/// Without a byte-order mark, and with LF line ends.
+pub(crate) fn normalised(source: &str) -> String {
+    source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Native source gets none, since it may have a `uint32_t` or an `expf` of its own. Nor does C

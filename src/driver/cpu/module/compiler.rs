@@ -33,11 +33,12 @@ const COMPILE_FLAGS: &[&str] = &[
 /// Builds C source into a shared object.
 pub(super) fn compile(source: &str) -> Result<Vec<u8>> {
     let prepared = portable::prepare(source, Target::C)?;
+    let quoted = portable::normalised(source);
     let files = [
         ("prelude.c", prepared.as_bytes()),
         (HEADER_NAME, HEADER.as_bytes()),
         // Where the compiler finds the lines that its messages quote.
-        (SOURCE_NAME, portable::without_bom(source).as_bytes()),
+        (SOURCE_NAME, quoted.as_bytes()),
     ];
     build(&files, COMPILE_FLAGS, "the source does not compile")
 }
