@@ -1,10 +1,12 @@
 //! Where pictures come from, and what their results are called.
 
 use std::collections::HashSet;
-use std::fmt;
+use std::io::Cursor;
 use std::path::PathBuf;
+use std::{fmt, fs};
 
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Rgba, RgbaImage};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgba, RgbaImage};
+use kernstream::BoxError;
 
 #[derive(Clone)]
 pub enum Input {
@@ -13,12 +15,17 @@ pub enum Input {
 }
 
 impl Input {
-    pub fn read(&self) -> ImageResult<RgbaImage> {
+    pub fn read(&self) -> Result<RgbaImage, BoxError> {
         let path = match self {
             Self::File(path) => path,
             Self::Generated(seed) => return Ok(generate(*seed)),
         };
-        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        let bytes = fs::read(path)?;
+        let format = image::guess_format(&bytes).map_err(|_| "not a PNG or JPEG file")?;
+        if format == ImageFormat::Jpeg && !is_whole_jpeg(&bytes) {
+            return Err("the JPEG file is truncated".into());
+        }
+        let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
         image::Limits::default().reserve(decoder.total_bytes())?;
         // Cameras store a picture as the sensor lay, with a note of which way is up.
         let orientation = decoder.orientation()?;
@@ -46,6 +53,20 @@ impl fmt::Display for Input {
             Self::Generated(seed) => write!(f, "generated-{seed}"),
         }
     }
+}
+
+/// The decoder paints what is missing grey, and says nothing.
+fn is_whole_jpeg(bytes: &[u8]) -> bool {
+    const SCAN: u8 = 0xda;
+    const END: [u8; 2] = [0xff, 0xd9];
+    // The segments before the first scan are skipped: a thumbnail there has an end of its own.
+    let mut rest = &bytes[2..];
+    while let &[0xff, marker @ 0xc0..=0xfe, high, low, ..] = rest
+        && marker != SCAN
+    {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    rest.windows(2).any(|pair| pair == END)
 }
 
 /// A name for each input's results. No two are the same, even where the file system ignores case.
