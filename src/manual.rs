@@ -9,6 +9,11 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
 
+    devices: "docs/devices.md",
+    kernels: "docs/kernels.md",
+
+    opencl: "docs/opencl.md",
+
     ascend: "docs/ascend.md",
 
     command: "docs/command.md",

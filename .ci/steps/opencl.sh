@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# The OpenCL driver on two implementations, PoCL and Oclgrind. It fails if either is missing.
+set -euo pipefail
+source .ci/lib.sh
+
+debian pocl-opencl-icd oclgrind ocl-icd-libopencl1 opencl-c-headers libclblast1 g++
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# These two platforms, whatever else the machine has installed.
+mkdir "$scratch/vendors"
+cp /etc/OpenCL/vendors/pocl.icd "$scratch/vendors"
+dpkg -L oclgrind | grep '/liboclgrind-rt-icd.so$' >"$scratch/vendors/oclgrind.icd"
+export OCL_ICD_VENDORS="$scratch/vendors" KERNSTREAM_REQUIRE=pocl,oclgrind
+export POCL_CACHE_DIR="$cache/pocl"
+
+passes 1 cargo test --lib -- --ignored driver::opencl
+passes 29 cargo test --test opencl
+passes 1 cargo test --test devices -- --exact every_other_device_conforms
+
+# pipeline DEVICE DIRECTORY [IMAGE...]
+pipeline() {
+    cargo run --quiet --example pipeline -- --device "$1" --out "$scratch/$2" "${@:3}"
+}
+
+export OCL_ICD_VENDORS="$scratch/vendors/pocl.icd"
+cargo run --quiet --example clblast
+pipeline cpu cpu
+pipeline opencl pocl
+diff -r "$scratch/cpu" "$scratch/pocl"
+
+# Oclgrind interprets kernels, so it gets one picture. It logs any access out of bounds.
+export OCL_ICD_VENDORS="$scratch/vendors/oclgrind.icd" OCLGRIND_LOG="$scratch/oclgrind.log"
+picture="$scratch/cpu/generated-1.blurred.png"
+pipeline opencl oclgrind "$picture"
+diff /dev/null "$OCLGRIND_LOG"
+
+# An unreadable file fails alone, and by name.
+head -c 100 "$picture" >"$scratch/cut short.png"
+if pipeline cpu again "$scratch/cut short.png" "$picture" 2>"$scratch/errors"; then
+    echo "the pipeline took a truncated picture" >&2
+    exit 1
+fi
+grep 'cut short.png: failed' "$scratch/errors"
+diff -r "$scratch/again" "$scratch/oclgrind"

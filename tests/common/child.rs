@@ -1,0 +1,23 @@
+//! For tests of environment variables, which run themselves again in a process that has them set.
+
+use std::ffi::OsStr;
+use std::process::Command;
+use std::{env, thread};
+
+const CHILD: &str = "KERNSTREAM_TEST_CHILD";
+
+pub fn is_child() -> bool {
+    env::var_os(CHILD).is_some()
+}
+
+/// Runs the calling test with `variable` set to `value`, and requires that it passes.
+pub fn run_again_with(variable: &str, value: impl AsRef<OsStr>) {
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", thread::current().name().unwrap()])
+        .env(CHILD, "1")
+        .env(variable, value)
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains("1 passed"), "{report}");
+}

@@ -1,0 +1,17 @@
+//! What is particular to OpenCL, on every OpenCL device of this machine. The behaviour that all
+//! devices share is in the conformance suite.
+
+#![cfg(feature = "opencl")]
+
+mod arguments;
+mod binaries;
+#[path = "../common/mod.rs"]
+mod common;
+#[cfg(target_os = "linux")]
+mod loader;
+#[cfg(target_os = "linux")]
+mod native;
+mod selectors;
+mod source;
+mod support;
+mod views;
