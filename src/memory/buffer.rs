@@ -10,7 +10,7 @@ use super::{Chunks, ChunksMut, Claim, Mode, Storage, View, ViewMut};
 use crate::driver::ALIGNMENT;
 use crate::error::{Error, Noted, Result};
 use crate::event::Retain;
-use crate::sync::Mutex;
+use crate::sync::{Counted, Mutex};
 
 /// Marks a [`Buffer`] in device memory.
 #[derive(Debug)]
@@ -53,7 +53,7 @@ pub struct Buffer<T, P> {
 }
 
 pub(super) struct BufferCore {
-    pub storage: Arc<Storage>,
+    pub storage: Counted<Storage>,
     pub tracker: Mutex<Tracker>,
     retain: Retain,
 }
@@ -61,9 +61,9 @@ pub(super) struct BufferCore {
 impl Drop for BufferCore {
     fn drop(&mut self) {
         for point in self.tracker.get_mut().conflicts(true) {
-            point.track.retired.hold(point.sequence, Arc::clone(&self.storage) as _);
+            point.track.retired.hold(point.sequence, self.storage.clone().unsize(|arc| arc as _));
         }
-        self.storage.remove_owner();
+        Storage::remove_owner(&self.storage);
     }
 }
 
@@ -85,7 +85,7 @@ impl<T: Pod, P> Buffer<T, P> {
     }
 
     pub(crate) fn new(storage: Storage, bytes: usize, retain: Retain) -> Self {
-        let core = BufferCore { storage: Arc::new(storage), tracker: Mutex::default(), retain };
+        let core = BufferCore { storage: Counted::new(storage), tracker: Mutex::default(), retain };
         Self { core, offset: 0, bytes, marker: PhantomData }
     }
 
@@ -177,7 +177,7 @@ impl<T: Pod, P> Buffer<T, P> {
         self.bytes -= bytes;
         self.core.storage.add_owner();
         let core = BufferCore {
-            storage: Arc::clone(&self.core.storage),
+            storage: self.core.storage.clone(),
             tracker: Mutex::new(self.core.tracker.get_mut().clone()),
             retain: Arc::clone(&self.core.retain),
         };

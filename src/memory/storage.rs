@@ -10,9 +10,9 @@ use super::marks::Marks;
 use crate::driver::{Memory, Place};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Scope;
-use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::sync::{Counted, Mutex};
 
 pub(crate) struct Storage {
     host: Option<NonNull<u8>>,
@@ -111,10 +111,10 @@ impl Storage {
     }
 
     /// After the last one, allocations may wait for this memory.
-    pub fn remove_owner(self: &Arc<Self>) {
-        if self.owners.fetch_sub(1, Relaxed) == 1 && Arc::strong_count(self) > 1 {
-            self.draining.store(true, Relaxed);
-            self.lease.begin_draining();
+    pub fn remove_owner(this: &Counted<Self>) {
+        if this.owners.fetch_sub(1, Relaxed) == 1 && this.is_shared() {
+            this.draining.store(true, Relaxed);
+            this.lease.begin_draining();
         }
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use smallvec::SmallVec;
 
-use super::Mutex;
 use super::atomic::AtomicU64;
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::{Counted, Mutex};
 
 /// Set while the lists may hold something, which sends `advance` through the lock.
 const WATCHED: u64 = 1;
@@ -29,7 +28,7 @@ pub struct Timeline {
 struct Watchers {
     last_id: u64,
     wakers: VecDeque<(WaitKey, Waker)>,
-    holds: VecDeque<(u64, Arc<dyn Send + Sync>)>,
+    holds: VecDeque<(u64, Counted<dyn Send + Sync>)>,
 }
 
 /// A waiter's place in a timeline. The default is no place.
@@ -146,7 +145,7 @@ impl Timeline {
     }
 
     /// Keeps `value` alive until `target` is reached.
-    pub fn hold(&self, target: u64, value: Arc<dyn Send + Sync>) {
+    pub fn hold(&self, target: u64, value: Counted<dyn Send + Sync>) {
         let mut watchers = self.watchers.lock();
         if self.word.fetch_or(WATCHED, Acquire) >> 1 < target {
             let index = watchers.holds.partition_point(|(until, _)| *until <= target);
