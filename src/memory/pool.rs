@@ -229,7 +229,7 @@ impl MemoryPool {
     fn end_lease(&self, lease: &mut Lease) {
         let (kind, mut block) = (lease.kind, lease.block.take());
         if lease.leaked {
-            std::mem::forget(block.take());
+            block.take().into_iter().for_each(Disposal::leak);
         }
         let mut evicted = Vec::new();
         let mut guard = self.state.lock();

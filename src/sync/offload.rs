@@ -52,6 +52,12 @@ impl<T: Send + 'static> Disposal<T> {
     pub fn new(value: T, pool: Option<Arc<Pool>>) -> Self {
         Self { value: Some(value), pool }
     }
+
+    /// Forgets the value but not the pool, whose threads end with its last handle.
+    pub fn leak(mut self) {
+        self.pool = None;
+        std::mem::forget(self.value.take());
+    }
 }
 
 impl<T: Send + 'static> Deref for Disposal<T> {
