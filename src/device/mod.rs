@@ -9,6 +9,9 @@ mod modules;
 mod primary;
 mod runtime;
 mod selector;
+#[cfg(kernstream_models)]
+#[path = "../../tests/loom/simulated.rs"]
+mod simulated;
 mod watchdog;
 
 pub use builder::RuntimeBuilder;

@@ -34,10 +34,11 @@ impl Timer {
         Arc::new(Self { pool, state: Mutex::default(), changed: Condvar::default() })
     }
 
-    /// Wakes `waker` after `delay`. Under loom only `fire_all` does.
+    /// Wakes `waker` after `delay`. Under loom no time passes, so unless that is zero only
+    /// `fire_all` does.
     pub fn set(self: &Arc<Self>, delay: Duration, waker: Waker) -> io::Result<Alarm> {
         let mut state = self.state.lock();
-        if !state.ticking && !LOOM {
+        if !state.ticking && (!LOOM || delay.is_zero()) {
             let timer = Arc::clone(self);
             self.pool.spawn(move || timer.tick())?;
             state.ticking = true;

@@ -2,6 +2,7 @@
 
 fn main() {
     println!("cargo::rustc-cfg=kernstream_loom");
+    println!("cargo::rustc-cfg=kernstream_models");
     println!("cargo::rustc-check-cfg=cfg(feature, values(any()))");
     println!("cargo::rerun-if-changed=build.rs");
 }

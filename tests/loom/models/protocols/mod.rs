@@ -1,0 +1,8 @@
+//! Each protocol of `src/sync` by itself, where no neighbour's lock can hide a weak ordering.
+
+mod pool;
+mod queue;
+mod run_state;
+mod timeline;
+mod timer;
+mod verdict;

@@ -1,0 +1,163 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernstream_loom::sync::{Disposal, Job, Lane, Patience, Pool, Timeline, Worker};
+
+use crate::support::*;
+
+/// Its body says whether it wants another turn.
+struct Body<F>(F);
+
+impl<F: Fn(&Worker<'_>) -> bool + Send + Sync + 'static> Job for Body<F> {
+    fn run(self: Arc<Self>, worker: &Worker<'_>) -> Option<Arc<dyn Job>> {
+        (self.0)(worker).then_some(self)
+    }
+}
+
+/// Reaches 1 when the job has run.
+fn submit(
+    pool: &Pool,
+    lane: u8,
+    body: impl Fn(&Worker<'_>) + Send + Sync + 'static,
+) -> Arc<Timeline> {
+    let done = Arc::new(Timeline::default());
+    let finish = Arc::clone(&done);
+    let job = Body(move |worker: &Worker<'_>| {
+        body(worker);
+        finish.advance(1);
+        false
+    });
+    pool.submit(Arc::new(job), Lane(lane));
+    done
+}
+
+fn started(threads: usize) -> Pool {
+    let pool = Pool::new("pool", threads);
+    pool.start().unwrap();
+    pool
+}
+
+#[test]
+fn a_job_that_comes_as_the_worker_goes_to_sleep_runs() {
+    exhaustive(|| {
+        let (pool, data) = (started(1), Data::default());
+        let _race = explore();
+        data.push(1);
+        let push = data.pusher(2);
+        block_on(submit(&pool, 0, move |_| push()).reach(1));
+        assert_eq!(data.get(), 12);
+    });
+}
+
+#[test]
+fn two_submitters_share_one_wake_up_and_lose_no_job() {
+    bounded(3, || {
+        let pool = started(1);
+        let _race = explore();
+        let (first, second) = race(|| submit(&pool, 0, |_| ()), || submit(&pool, 1, |_| ()));
+        block_on(first.reach(1));
+        block_on(second.reach(1));
+    });
+}
+
+#[test]
+fn a_job_that_blocks_does_not_hold_up_the_next() {
+    bounded(3, || {
+        let (pool, gate) = (started(2), Arc::new(Timeline::default()));
+        let opener = Arc::clone(&gate);
+        let _race = explore();
+        let blocked = submit(&pool, 0, move |_| block_on(gate.reach(1)));
+        submit(&pool, 0, move |_| opener.advance(1));
+        block_on(blocked.reach(1));
+    });
+}
+
+#[test]
+fn a_job_that_comes_while_a_worker_lingers_in_vain_runs() {
+    exhaustive(|| {
+        let pool = started(1);
+        submit(&pool, 0, |worker| {
+            assert!(!worker.linger(Patience::Spin, Duration::ZERO, || false))
+        });
+        let _race = explore();
+        block_on(submit(&pool, 0, |_| ()).reach(1));
+    });
+}
+
+#[test]
+fn a_lingering_worker_that_stays_hands_on_the_jobs_that_came() {
+    bounded(3, || {
+        let (pool, gate, stays) = (started(2), Arc::new(Timeline::default()), Tally::new());
+        let (opener, stay) = (Arc::clone(&gate), stays.adder());
+        let lingerer = submit(&pool, 0, move |worker| {
+            worker.linger(Patience::Spin, Duration::ZERO, || true).then(&stay);
+            block_on(gate.reach(1));
+        });
+        let _race = explore();
+        submit(&pool, 0, move |_| opener.advance(1));
+        block_on(lingerer.reach(1));
+        stays.get()
+    })
+    .ends_in([0, 1]);
+}
+
+#[test]
+fn an_urgent_job_runs_once_whether_or_not_it_is_given_way() {
+    bounded(4, || {
+        let (pool, order) = (started(1), Data::default());
+        let (before, urgent, after) = (order.pusher(1), order.pusher(2), order.pusher(3));
+        let slow = submit(&pool, 0, move |worker| {
+            before();
+            worker.give_way();
+            after();
+        });
+        let _race = explore();
+        block_on(submit(&pool, 2, move |_| urgent()).reach(1));
+        block_on(slow.reach(1));
+        order.get()
+    })
+    .ends_in([213, 123, 132]);
+}
+
+#[test]
+fn joining_waits_for_a_job_that_asks_for_another_turn() {
+    bounded(3, || {
+        let (pool, turns) = (started(2), Data::default());
+        let counted = turns.clone();
+        let job = Body(move |_: &Worker<'_>| {
+            counted.push(1);
+            counted.get() < 11
+        });
+        let _race = explore();
+        pool.submit(Arc::new(job), Lane(0));
+        block_on(pool.join());
+        assert_eq!(turns.get(), 11);
+    });
+}
+
+#[test]
+fn a_call_that_comes_as_the_pool_closes_still_returns() {
+    bounded(2, || {
+        let pool = started(1);
+        let _race = explore();
+        assert_eq!(race(|| block_on(pool.join()), || block_on(pool.call(|| 7))).1, Ok(7));
+    });
+}
+
+#[test]
+fn a_disposal_is_destroyed_though_it_held_the_last_handle_of_its_pool() {
+    struct Announced(Arc<Timeline>);
+    impl Drop for Announced {
+        fn drop(&mut self) {
+            self.0.advance(1);
+        }
+    }
+
+    exhaustive(|| {
+        let destroyed = Arc::new(Timeline::default());
+        let disposal = Disposal::new(Announced(Arc::clone(&destroyed)), Some(started(1).into()));
+        let _race = explore();
+        drop(disposal);
+        block_on(destroyed.reach(1));
+    });
+}

@@ -1,0 +1,249 @@
+//! A vendor's device for the models, compiled into `src/device`, since drivers are private.
+//!
+//! Each stream is a thread that runs what was flushed to it, and each allocation is a checked
+//! cell. Filling with 254 fails the task on the device, and filling with 255 loses the device.
+
+use std::any::Any;
+use std::ops::Range;
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use loom::future::block_on;
+
+use crate::driver::cpu::CpuDevice;
+use crate::driver::{
+    Abilities, Context, ContextFlags, ContextKind, Device, DeviceInfo, Engine, Fence, Memory,
+    Module, NativeStream, Op, Place, Priority, Region,
+};
+use crate::error::{Error, ErrorKind, Result};
+use crate::stream::Services;
+use crate::sync::{Mutex, Pool, Timeline, UnsafeCell, WaitKey};
+
+const FAILS: u8 = 254;
+const LOSES: u8 = 255;
+
+impl crate::Device {
+    /// One thread does all of the host's work, since loom has only five.
+    #[doc(hidden)]
+    pub fn simulated() -> Self {
+        let (mut services, pool) = (Services::new(), Arc::new(Pool::new("host", 1)));
+        let unique = Arc::get_mut(&mut services).unwrap();
+        (unique.blocking, unique.janitor) = (Arc::clone(&pool), Arc::clone(&pool));
+        Self::new(Arc::new(Simulated(CpuDevice::new(0, 1, 1 << 20))), pool, &services)
+    }
+}
+
+/// It borrows the CPU device's description.
+struct Simulated(CpuDevice);
+
+impl Device for Simulated {
+    fn info(&self) -> &DeviceInfo {
+        self.0.info()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            built_in: false,
+            max_in_flight: 2,
+            fill_sizes: &[1],
+            waits_on_device: true,
+            query_spin: Duration::ZERO,
+            ..self.0.abilities()
+        }
+    }
+
+    fn open(&self, _: ContextKind, _: ContextFlags) -> Result<Arc<dyn Context>> {
+        Ok(Arc::new(SimulatedContext))
+    }
+
+    fn recover(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct SimulatedContext;
+
+impl Context for SimulatedContext {
+    fn allocate(&self, place: Place, bytes: usize) -> Result<Box<dyn Memory>> {
+        assert!(place == Place::Device, "pinned memory is not simulated");
+        Ok(Box::new(Block(Arc::new(Bytes(UnsafeCell::new(vec![0; bytes]))))))
+    }
+
+    fn create_stream(&self, _: Priority) -> Result<Engine> {
+        let (unflushed, progress, fences) = Default::default();
+        let thread = Pool::new("device", 1);
+        Ok(Engine::Native(Box::new(SimulatedStream { thread, unflushed, progress, fences })))
+    }
+
+    unsafe fn load(&self, _: &[u8], _: Option<&Path>) -> Result<Arc<dyn Module>> {
+        Err(Error::unsupported("modules are not simulated"))
+    }
+
+    unsafe fn compile(&self, _: &str) -> Result<Arc<dyn Module>> {
+        Err(Error::unsupported("modules are not simulated"))
+    }
+}
+
+struct Bytes(UnsafeCell<Vec<u8>>);
+
+// SAFETY: loom runs one thread at a time, and panics before an unordered access.
+unsafe impl Sync for Bytes {}
+
+impl Bytes {
+    fn read(&self, range: Range<usize>) -> Vec<u8> {
+        // SAFETY: as above.
+        self.0.with(|bytes| unsafe { &*bytes }[range].to_vec())
+    }
+
+    fn fill(&self, range: Range<usize>, value: u8) {
+        // SAFETY: as above.
+        self.0.with_mut(|bytes| unsafe { &mut *bytes }[range].fill(value));
+    }
+}
+
+struct Block(Arc<Bytes>);
+
+/// Freeing counts as a write.
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.0.fill(0..0, 0);
+    }
+}
+
+impl Memory for Block {
+    fn host_pointer(&self) -> Option<NonNull<u8>> {
+        None
+    }
+
+    fn address(&self) -> Option<u64> {
+        Some(self.handle())
+    }
+
+    fn handle(&self) -> u64 {
+        Arc::as_ptr(&self.0).addr() as u64
+    }
+
+    unsafe fn read(&self, _: usize, _: *mut u8, _: usize) -> Result<()> {
+        Err(Error::unsupported("copies between contexts are not simulated"))
+    }
+
+    unsafe fn write(&self, _: usize, _: *const u8, _: usize) -> Result<()> {
+        Err(Error::unsupported("copies between contexts are not simulated"))
+    }
+
+    unsafe fn zero(&self, len: usize) -> Result<()> {
+        self.0.fill(0..len, 0);
+        Ok(())
+    }
+}
+
+fn locate(Region { memory, offset, len }: Region<'_>) -> (Arc<Bytes>, Range<usize>) {
+    let Block(bytes) = (memory as &dyn Any).downcast_ref().unwrap();
+    (Arc::clone(bytes), offset..offset + len)
+}
+
+#[derive(Default)]
+struct Progress {
+    fences: Timeline,
+    failure: Mutex<Option<(u64, Error)>>,
+}
+
+#[derive(Clone)]
+struct Mark(Arc<Progress>, u64);
+
+impl Mark {
+    fn of(fence: &dyn Fence) -> Self {
+        (fence as &dyn Any).downcast_ref::<Self>().unwrap().clone()
+    }
+}
+
+impl Fence for Mark {
+    fn query(&self) -> Result<bool> {
+        Ok(self.0.fences.has_reached(self.1))
+    }
+
+    fn times(&self) -> Option<(Instant, Instant)> {
+        None
+    }
+}
+
+struct SimulatedStream {
+    thread: Pool,
+    unflushed: Vec<Box<dyn FnOnce() + Send>>,
+    progress: Arc<Progress>,
+    fences: u64,
+}
+
+impl SimulatedStream {
+    fn later(&mut self, step: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.unflushed.push(Box::new(step));
+        Ok(())
+    }
+}
+
+impl NativeStream for SimulatedStream {
+    unsafe fn enqueue(&mut self, ticket: u64, op: Op<'_>) -> Result<()> {
+        match op {
+            Op::Fill { pattern: &[code @ (FAILS | LOSES)], .. } => {
+                let kind =
+                    if code == FAILS { ErrorKind::TaskFailed } else { ErrorKind::DeviceLost };
+                let (progress, error) = (Arc::clone(&self.progress), Error::new(kind, "simulated"));
+                self.later(move || *progress.failure.lock() = Some((ticket, error)))
+            }
+            Op::Fill { to, pattern: &[value] } => {
+                let (bytes, range) = locate(to);
+                self.later(move || bytes.fill(range, value))
+            }
+            Op::Download { from, to } => {
+                let ((bytes, range), to) = (locate(from), to.expose_provenance());
+                self.later(move || {
+                    let (read, to) = (bytes.read(range), std::ptr::with_exposed_provenance_mut(to));
+                    // SAFETY: the caller keeps the memory until a later fence is reached.
+                    unsafe { read.as_ptr().copy_to(to, read.len()) };
+                })
+            }
+            _ => Err(Error::unsupported("only fills and downloads are simulated")),
+        }
+    }
+
+    fn start_timing(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn record(&mut self) -> Result<Arc<dyn Fence>> {
+        self.fences += 1;
+        let (progress, number) = (Arc::clone(&self.progress), self.fences);
+        let mark = Mark(Arc::clone(&progress), number);
+        self.later(move || progress.fences.advance(number)).map(|()| Arc::new(mark) as _)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let steps = std::mem::take(&mut self.unflushed);
+        self.thread.spawn(|| steps.into_iter().for_each(|step| step())).map_err(Error::no_thread)
+    }
+
+    fn wait(&mut self, fence: &dyn Fence) -> Result<()> {
+        let Mark(progress, number) = Mark::of(fence);
+        self.later(move || block_on(progress.fences.reach(number)))
+    }
+
+    fn notify(&mut self, fence: &dyn Fence, waker: &Waker) {
+        let Mark(progress, number) = Mark::of(fence);
+        if progress.fences.poll(number, &mut WaitKey::default(), waker) {
+            waker.wake_by_ref();
+        }
+    }
+
+    fn take_failure(&mut self) -> Option<(u64, Error)> {
+        self.progress.failure.lock().take()
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        self.record().and_then(|_| self.flush())?;
+        block_on(self.progress.fences.reach(self.fences));
+        Ok(())
+    }
+}
