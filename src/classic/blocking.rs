@@ -1,0 +1,47 @@
+//! Waiting for futures without an executor.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+
+use crate::{Join, last_error};
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Blocks this thread until `future` resolves: the way to any async call that has no twin here.
+///
+/// ```
+/// let runtime = kernstream::Runtime::new();
+/// assert!(kernstream::classic::block_on(runtime.open("cpu")).is_ok());
+/// ```
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    // Inside a tokio task, a future that is out of budget waits for the task to yield.
+    #[cfg(feature = "tokio")]
+    let future = tokio::task::coop::unconstrained(future);
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut future = pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
+
+/// Waits for the work alone. Its failure is not the caller's, and stays out of the slot.
+pub(super) fn drain(join: Join) {
+    let _ = block_on(last_error::scope(join));
+}
+
+/// Whether [`drain`] would return at once.
+pub(super) fn is_drained(join: Join) -> bool {
+    let mut join = pin!(last_error::scope(join));
+    block_on(std::future::poll_fn(|cx| Poll::Ready(join.as_mut().poll(cx).is_ready())))
+}
