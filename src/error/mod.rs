@@ -99,7 +99,12 @@ impl Error {
         })
     }
 
+    /// One of our own errors stands as the root cause already. Keeping it too would chain every
+    /// error that host work has passed on.
     pub(crate) fn with_source(self, source: BoxError) -> Self {
+        if source.is::<Self>() {
+            return self;
+        }
         self.edit(|details| details.source = Some(source.into()))
     }
 
