@@ -1,7 +1,9 @@
 //! Allocating buffers.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use bytemuck::Pod;
 
@@ -59,7 +61,7 @@ impl Context {
         domain.station.faults.for_allocation()?;
         let mut waited_for_frees = false;
         let lease = loop {
-            let lease = self.pool().lease(&domain.scope, place, bytes).await?;
+            let lease = self.lease(place, bytes).await?;
             let reused = lease.is_filled();
             match domain.life.heed(self.prepare(lease, if zeroed { bytes } else { 0 }).await) {
                 Err(error) if error.kind() == ErrorKind::OutOfMemory && !reused => {
@@ -71,6 +73,20 @@ impl Context {
             }
         };
         Ok(Buffer::new(Storage::new(lease, Arc::clone(&domain.scope)), bytes, self.retain()))
+    }
+
+    /// The pool ends a wait for room at a reset. It knows nothing of a loss or a shutdown.
+    async fn lease(&self, place: Place, bytes: usize) -> Result<Lease> {
+        let domain = self.domain();
+        let mut lease = pin!(self.pool().lease(&domain.scope, place, bytes));
+        let mut end = pin!(domain.life.end());
+        poll_fn(|cx| match lease.as_mut().poll(cx) {
+            Poll::Pending => {
+                end.as_mut().poll(cx).map(|cause| domain.scope.check_open().and(Err(cause)))
+            }
+            leased => leased,
+        })
+        .await
     }
 
     /// Gives the lease a block if it has none, and zeroes the first `zeroes` bytes.
