@@ -98,13 +98,19 @@ impl StreamCore {
 
     /// Resolves every pending task with `error`. A recorded event is no work to call off: it
     /// stays, to report on what came before it, unless the whole context has ended.
-    fn abandon(&self, intake: &Intake, error: &Error) {
+    ///
+    /// Returns the first task that this decided.
+    fn abandon(&self, intake: &Intake, error: &Error) -> Option<u64> {
         let spares_records = matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Stopped);
+        let mut first = None;
         for node in intake.queue.after(self.track.retired.count()) {
-            if !(spares_records && node.item.outcome.is(TaskKind::Record)) {
-                node.item.outcome.fail(Decision::Abandoned, error);
+            let outcome = &node.item.outcome;
+            let spared = spares_records && outcome.is(TaskKind::Record);
+            if !spared && outcome.fail(Decision::Abandoned, error) {
+                first.get_or_insert(outcome.sequence);
             }
         }
+        first
     }
 
     /// The caller holds the scope's lock, and afterwards calls `wake_everyone`.
@@ -118,8 +124,14 @@ impl StreamCore {
         self.track.ledger.lock().stop(reach, from, cause);
         let error = stopped_by(&cause.error);
         let mut intake = self.intake.lock();
-        self.abandon(&intake, &error);
+        let first_stopped = self.abandon(&intake, &error);
         intake.stopped.get_or_insert(error);
+        drop(intake);
+        // The cause may be another stream's. An event behind these tasks must still find it if
+        // the context is resumed before the stream gets there.
+        if let Some(sequence) = first_stopped.filter(|_| reach == Reach::Context) {
+            self.track.ledger.lock().record(sequence, cause.clone());
+        }
     }
 
     /// Takes work again, unless the ledger still has a stop. The caller holds the scope's lock.
