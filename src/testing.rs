@@ -69,7 +69,8 @@ impl Faults {
     }
 
     /// Ends now every timeout and added latency that is running, on all the runtime's devices,
-    /// and says how many there were. Under loom, where no time passes, nothing else ends them.
+    /// and says how many timers that was; a watchdog has one too, and looks at once. Under loom,
+    /// where no time passes, nothing else ends them.
     pub fn expire_timers(&self) -> usize {
         self.0.station().services.timer.fire_all()
     }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use super::context::ContextCore;
 use super::primary::Primary;
+use super::watchdog::Watchdog;
 use super::{Context, Stall};
 use crate::driver::{self, ContextFlags, ContextKind, DeviceInfo};
 use crate::error::{Error, Noted, Result};
@@ -30,6 +31,8 @@ pub(super) struct State {
     pub primary: Option<Primary>,
     /// As the watchdog last saw them.
     pub stalled: Vec<Stall>,
+    /// Keeps it watching after the runtime's handle is dropped.
+    pub watchdog: Option<Arc<Watchdog>>,
 }
 
 impl State {

@@ -1,5 +1,6 @@
 //! Snapshots of a device, for probes and dashboards. None of them waits for it.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Device, Stall};
@@ -18,7 +19,8 @@ pub struct Health {
     pub stopped: bool,
     /// Tasks that have not retired, on all its streams.
     pub queue_depth: u64,
-    /// What the [watchdog](crate::RuntimeBuilder::watchdog) saw when it last looked.
+    /// What the [watchdog](crate::RuntimeBuilder::watchdog) saw when it last looked, and has not
+    /// retired since.
     pub stalled: Vec<Stall>,
 }
 
@@ -59,8 +61,17 @@ impl Device {
         let stopped = alive.clone().any(|track| track.ledger.lock().stop_cause().is_some());
         let queue_depth = tracks.iter().map(|track| track.depth()).sum();
         let state = self.0.state.lock();
-        let (lost, stalled) = (state.life.loss(), state.stalled.clone());
-        Health { lost, shut_down: state.shut_down, stopped, queue_depth, stalled }
+        let (lost, shut_down, mut stalled) =
+            (state.life.loss(), state.shut_down, state.stalled.clone());
+        drop(state);
+        if !stalled.is_empty() {
+            let retired: HashMap<_, _> =
+                tracks.iter().map(|track| (track.label.id, track.retired.count())).collect();
+            stalled.retain(|Stall { task, .. }| {
+                retired.get(&task.stream_id()).is_some_and(|&count| task.sequence() > Some(count))
+            });
+        }
+        Health { lost, shut_down, stopped, queue_depth, stalled }
     }
 
     /// Its counters now. The cost grows with the number of its streams.

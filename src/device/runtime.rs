@@ -28,7 +28,7 @@ use crate::sync::{Mutex, Pool};
 #[derive(Clone)]
 pub struct Runtime(Arc<RuntimeCore>);
 
-pub(super) struct RuntimeCore {
+struct RuntimeCore {
     services: Arc<Services>,
     cpus: Vec<Device>,
     state: Mutex<State>,
@@ -56,7 +56,7 @@ pub struct DriverStatus {
 
 impl RuntimeCore {
     /// Those that have been found so far.
-    pub fn known_devices(&self) -> Vec<Device> {
+    fn known_devices(&self) -> Vec<Device> {
         let state = self.state.lock();
         self.cpus
             .iter()
@@ -101,8 +101,8 @@ impl Runtime {
 
     pub(super) fn watched(self, config: Option<WatchdogConfig>) -> Result<Self> {
         if let Some(config) = config {
-            let watchdog =
-                Watchdog::start(config, Arc::downgrade(&self.0), &self.0.services.timer)?;
+            let watchdog = Watchdog::start(config, &self.0.services.timer)?;
+            watchdog.watch(&self.0.cpus);
             self.0.state.lock().watchdog = Some(watchdog);
         }
         Ok(self)
@@ -148,6 +148,9 @@ impl Runtime {
         let mut state = self.0.state.lock();
         if state.shut_down {
             return Err(Scope::shut_down());
+        }
+        if let (None, Some(watchdog)) = (&state.vendors[vendor], &state.watchdog) {
+            watchdog.watch(found.iter().flatten());
         }
         state.vendors[vendor].get_or_insert(found).clone()
     }
@@ -236,15 +239,16 @@ impl Runtime {
         let watchdog = {
             let mut state = self.0.state.lock();
             state.shut_down = true;
-            state.watchdog.take()
+            state.watchdog.clone()
         };
-        drop(watchdog);
         let (devices, services) = (self.0.known_devices(), Arc::clone(&self.0.services));
         devices.iter().for_each(Device::refuse_work);
         async move {
             for device in &devices {
                 device.drain().await;
             }
+            // Only now, so that it names whatever holds up the drain.
+            watchdog.inspect(|watchdog| watchdog.stop());
             // The timer wakes engines, and engines that end leave things to destroy.
             services.blocking.join().await;
             for device in &devices {

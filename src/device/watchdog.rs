@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use std::task::Wake;
 use std::time::Duration;
 
-use super::runtime::RuntimeCore;
+use super::Device;
+use super::handle::DeviceCore;
 use crate::error::{Error, Result, TaskInfo};
 use crate::sync::{Alarm, Mutex, Stamp, Timer, catch_panic};
 use crate::telemetry::{HEALTH, report};
@@ -34,11 +35,12 @@ pub(super) struct WatchdogConfig {
     pub report: Arc<dyn Fn(&Stall) + Send + Sync>,
 }
 
-/// It stops when it is dropped.
+/// The runtime and each of its devices hold it. It ends with the last of them, or when stopped.
 pub(super) struct Watchdog {
     config: WatchdogConfig,
-    runtime: Weak<RuntimeCore>,
+    devices: Mutex<Vec<Weak<DeviceCore>>>,
     timer: Arc<Timer>,
+    /// `None` once it has stopped.
     alarm: Mutex<Option<Alarm>>,
     sightings: Mutex<Sightings>,
 }
@@ -52,36 +54,46 @@ impl Wake for Tick {
     fn wake(self: Arc<Self>) {
         if let Some(watchdog) = self.0.upgrade() {
             watchdog.look();
-            let _ = watchdog.arm();
+            let mut alarm = watchdog.alarm.lock();
+            *alarm = alarm.take().and_then(|_| watchdog.next_alarm().ok());
         }
     }
 }
 
 impl Watchdog {
-    pub fn start(
-        config: WatchdogConfig,
-        runtime: Weak<RuntimeCore>,
-        timer: &Arc<Timer>,
-    ) -> Result<Arc<Self>> {
-        let (alarm, sightings) = Default::default();
+    pub fn start(config: WatchdogConfig, timer: &Arc<Timer>) -> Result<Arc<Self>> {
+        let (devices, alarm, sightings) = Default::default();
         let watchdog =
-            Arc::new(Self { config, runtime, timer: Arc::clone(timer), alarm, sightings });
-        watchdog.arm().map(|()| watchdog)
+            Arc::new(Self { config, devices, timer: Arc::clone(timer), alarm, sightings });
+        // Locked first, so that a tick cannot take it for stopped.
+        let mut alarm = watchdog.alarm.lock();
+        *alarm = Some(watchdog.next_alarm()?);
+        drop(alarm);
+        Ok(watchdog)
     }
 
-    fn arm(self: &Arc<Self>) -> Result<()> {
-        let mut alarm = self.alarm.lock();
+    pub fn watch<'a>(self: &Arc<Self>, devices: impl IntoIterator<Item = &'a Device>) {
+        for Device(device) in devices {
+            device.state.lock().watchdog = Some(Arc::clone(self));
+            self.devices.lock().push(Arc::downgrade(device));
+        }
+    }
+
+    /// Gives the timer's thread back. A look that is under way still ends.
+    pub fn stop(&self) {
+        *self.alarm.lock() = None;
+    }
+
+    fn next_alarm(self: &Arc<Self>) -> Result<Alarm> {
         let tick = Arc::new(Tick(Arc::downgrade(self)));
-        *alarm =
-            Some(self.timer.set(self.config.threshold / 4, tick.into()).map_err(Error::no_thread)?);
-        Ok(())
+        self.timer.set(self.config.threshold / 4, tick.into()).map_err(Error::no_thread)
     }
 
     fn look(&self) {
-        let Some(runtime) = self.runtime.upgrade() else { return };
+        let devices: Vec<_> = self.devices.lock().iter().filter_map(Weak::upgrade).collect();
         let (now, earlier) = (Stamp::now(), std::mem::take(&mut *self.sightings.lock()));
         let (mut sightings, mut fresh) = (BTreeMap::new(), Vec::new());
-        for device in runtime.known_devices() {
+        for device in devices.into_iter().map(Device) {
             let mut stalled = Vec::new();
             for task in device.life().domains().iter().flat_map(|domain| domain.oldest_tasks()) {
                 let key = (task.stream_id(), task.sequence());
