@@ -1,0 +1,17 @@
+//! Failure handling on the CPU device: what the conformance suite, which every driver runs, leaves
+//! out because it needs closures, several devices, a watchdog or a process of its own.
+
+mod bounded;
+mod classic;
+mod devices;
+mod examples;
+mod faults;
+mod health;
+mod joins;
+mod lifetimes;
+mod modes;
+mod process;
+mod scenarios;
+mod slots;
+mod support;
+mod watchdog;
