@@ -18,5 +18,9 @@ pages! {
 
     command: "docs/command.md",
 
+    failures: "docs/failures.md",
+
+    porting: "docs/porting.md",
+
     cuda_hip: "docs/cuda-hip.md",
 }
