@@ -179,7 +179,7 @@ mod tests {
         assert_eq!(ledger.outstanding(Channel::Device).map(|f| f.order), Some(3));
 
         ledger.resume(Reach::Stream);
-        assert_eq!(kept(&ledger), []);
+        assert!(kept(&ledger).is_empty());
     }
 
     #[test]
