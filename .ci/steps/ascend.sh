@@ -22,4 +22,4 @@ if [ ! -d "$headers/acl" ]; then
 fi
 
 export KERNSTREAM_ASCEND_INCLUDE="$headers"
-passes 1 cargo test --lib -- --ignored driver::ascend::
+passes 1 cargo test --quiet --tests -- --ignored driver::ascend::

@@ -22,6 +22,8 @@ mod ascend;
 mod cuda;
 #[cfg(any(feature = "opencl", feature = "cuda", feature = "hip", feature = "ascend"))]
 mod declare;
+#[cfg(any(feature = "cuda", feature = "hip", feature = "ascend"))]
+mod exit;
 #[cfg(any(feature = "cuda", feature = "hip"))]
 mod gpu;
 #[cfg(feature = "hip")]

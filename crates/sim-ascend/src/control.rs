@@ -8,6 +8,7 @@
 //! | `gate` | while 0, a kernel that returned -1 holds its stream |
 //! | `lose_host_functions`, `lose_exceptions` | those callbacks are never made |
 //! | `timeouts_wedge` | a kernel's timeout wedges the device |
+//! | `exit_millis` | how long the library's exit handler takes |
 //! | `loss_is_injected` | a healthy device's stream may be destroyed with work in it |
 //!
 //! A call's name counts the calls. Other readings: `live_objects`, `held`, `queue_full`,

@@ -2,7 +2,9 @@
 
 use std::ffi::c_char;
 
-use crate::world::{CURRENT, Context, Handle, INVALID, Outcome, World, live, misuse, require};
+use crate::world::{
+    CURRENT, Context, Handle, INVALID, Outcome, World, live, lock, misuse, require,
+};
 
 pub const MEMORY: usize = 512 << 20;
 pub const UNIFIED_BUFFER: u32 = 256 << 10;
@@ -49,6 +51,12 @@ extern "C" fn aclrtResetDeviceForce(_device: i32) -> i32 {
     misuse("aclrtResetDeviceForce would free other libraries' memory")
 }
 
+extern "C" fn tear_down() {
+    lock().set("torn_down", 1);
+    let millis = lock().number("exit_millis");
+    std::thread::sleep(std::time::Duration::from_millis(millis as u64));
+}
+
 export! {
     blocking fn aclInit(w, _config: *const c_char) {
         let status = w.number("init_status") as i32;
@@ -90,6 +98,9 @@ export! {
 
     blocking fn aclrtSetDevice(w, device: i32) {
         let index = w.device_index(device)?;
+        if w.number("aclrtSetDevice") == 1 {
+            libc::atexit(tear_down);
+        }
         if w.devices[index].references == 0 {
             w.devices[index].default_context = w.create_context(index);
         }

@@ -105,6 +105,9 @@ pub fn enter(call: &str, blocks: bool) -> Guard {
     if !world.initialised && call != "aclInit" {
         misuse(&format!("{call} before aclInit"));
     }
+    if world.number("torn_down") != 0 {
+        misuse(&format!("{call} after the library's exit handler"));
+    }
     world.add(call, 1);
     world
 }

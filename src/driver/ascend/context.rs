@@ -7,7 +7,9 @@ use super::ffi::{self, Api, Handle};
 use super::memory::{DeviceMemory, PinnedMemory};
 use super::module::AscendModule;
 use super::stream::AscendStream;
-use crate::driver::{Context, ContextFlags, ContextKind, Engine, Memory, Module, Place, Priority};
+use crate::driver::{
+    Context, ContextFlags, ContextKind, Engine, Memory, Module, Place, Priority, exit,
+};
 use crate::error::{Error, ErrorKind, Result};
 
 /// An `aclrtContext`, kept alive by everything that was made in it.
@@ -26,6 +28,8 @@ impl Bound {
         // SAFETY: takes a reference to the device and its default context; `drop` returns it.
         // A separate context holds one too, or the last release would reset the device under it.
         unsafe { call!(api.set_device(device)) }?;
+        // Opening a device loads more of CANN, with exit handlers of its own.
+        exit::precede("CANN's devices");
         let (handle, epoch) = (Handle::NULL, OnceLock::new());
         let mut context = Self { api, device, handle, epoch, kind: ContextKind::Primary };
         // SAFETY: the handle is valid for the write.

@@ -13,8 +13,8 @@ use crate::error::{ErrorKind, Result};
 
 /// A submission blocks once the stream's queue is full. Of its 2,048 slots, this many are usable.
 const QUEUE_SLOTS: usize = 1792;
-/// The worst task: a fill by doubling, with its events, its waits and a host function.
-const SLOTS_PER_TASK: usize = 56;
+/// The worst task: a launch with its events, a wait for each argument, and a host function.
+const SLOTS_PER_TASK: usize = 28;
 /// The smallest devices have 512 streams, of which the library and each context keep a few.
 const MAX_STREAMS: usize = 480;
 

@@ -3,16 +3,17 @@
 use std::ffi::{CStr, c_char};
 
 use super::ffi::*;
+use crate::driver::exit::unless_exiting;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Calls a required function, `call!(api.f(..))`, or an optional one that is at hand,
 /// `call!(api, f(..))`, and checks its status. As unsafe as the call.
 macro_rules! call {
     ($api:ident.$function:ident($($arg:expr),* $(,)?)) => {
-        $api.check(stringify!($function), ($api.$function)($($arg),*))
+        $api.check(stringify!($function), || ($api.$function)($($arg),*))
     };
     ($api:ident, $function:ident($($arg:expr),* $(,)?)) => {
-        $api.check(stringify!($function), $function($($arg),*))
+        $api.check(stringify!($function), || $function($($arg),*))
     };
 }
 
@@ -20,8 +21,13 @@ pub(super) use call;
 
 impl Api {
     #[inline]
-    pub fn check(&self, function: &str, status: Status) -> Result<()> {
-        if status == ACL_SUCCESS { Ok(()) } else { Err(self.error(function, status)) }
+    pub fn check(&self, function: &str, call: impl FnOnce() -> Status) -> Result<()> {
+        let checked = || match call() {
+            ACL_SUCCESS => Ok(()),
+            status => Err(self.error(function, status)),
+        };
+        unless_exiting(checked)
+            .unwrap_or_else(|| Err(Error::new(ErrorKind::ShutDown, "the process is exiting")))
     }
 
     #[cold]

@@ -57,10 +57,11 @@ impl Watch {
 
     /// Notes that this thread's last call enqueued an operation of `ticket` here.
     pub fn note(&self, ticket: u64) {
-        let last_task = self.context.api.last_task_id.and_then(|last_task_id| {
+        let api = self.context.api;
+        let last_task = api.last_task_id.and_then(|last_task_id| {
             let mut id = 0;
             // SAFETY: `id` is valid for the write.
-            (unsafe { last_task_id(&mut id) } == ffi::ACL_SUCCESS).then_some(id)
+            unsafe { call!(api, last_task_id(&mut id)) }.ok().map(|()| id)
         });
         lock(&self.state).ledger.push(ticket, last_task);
     }

@@ -1,52 +1,11 @@
-//! Keeps the runtime's threads out of a vendor's library while the process exits.
-//!
-//! A `main` that returns without a shutdown leaves them freeing and polling, just as the library's
-//! exit handlers take its state apart. Handlers run last to first, so ours comes before those.
-
-use std::collections::BTreeSet;
-use std::ffi::c_int;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, RwLock};
-use std::time::{Duration, Instant};
+//! The process's exit, as the status that the vendors give for it.
 
 use super::Status;
-use super::context::lock;
 use super::ffi::DEINITIALIZED;
-
-/// How long an exit waits for calls that have begun. A free can wait for a kernel that never ends.
-const PATIENCE: Duration = Duration::from_secs(1);
-
-/// Read for each call, and written for good by the exit. Nobody queues for it, so calls can nest.
-static CALLS: RwLock<()> = RwLock::new(());
-/// Turns new calls away while the exit waits for the lock.
-static EXITING: AtomicBool = AtomicBool::new(false);
+use crate::driver::exit;
+pub(super) use crate::driver::exit::precede;
 
 /// Makes `calls`, unless the process is exiting.
 pub(super) fn unless_exiting<T>(calls: impl FnOnce() -> Result<T, Status>) -> Result<T, Status> {
-    match CALLS.try_read() {
-        Ok(_calling) if !EXITING.load(Relaxed) => calls(),
-        _ => Err(Status(DEINITIALIZED)),
-    }
-}
-
-/// Registers the handler, once for each vendor, whose library must be initialised by now.
-pub(super) fn precede(vendor: &'static str) {
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> c_int;
-    }
-    static VENDORS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    if lock(&VENDORS).insert(vendor) {
-        atexit(shut_out);
-    }
-}
-
-extern "C" fn shut_out() {
-    if EXITING.swap(true, Relaxed) {
-        return;
-    }
-    let start = Instant::now();
-    while CALLS.try_write().map(std::mem::forget).is_err() && start.elapsed() < PATIENCE {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    exit::unless_exiting(calls).unwrap_or(Err(Status(DEINITIALIZED)))
 }

@@ -73,6 +73,16 @@ isolated! {
         Ok(())
     }
 
+    async fn an_exit_during_a_kernel_makes_no_call_after_the_library_s_exit_handler(sim) {
+        let rig = Rig::open("ascend:0").await?;
+        let [mut cell] = rig.cells().await?;
+        rig.end_with(&rig.stream, HOLD, &mut cell);
+        sim.wait_for("held", 1);
+        // Long enough for several more looks at the kernel.
+        sim.set("exit_millis", 200);
+        Ok(())
+    }
+
     async fn a_library_that_came_first_shares_its_context_and_keeps_its_memory(sim) {
         sim.open_as_another_library();
         // SAFETY: each call makes one thing.

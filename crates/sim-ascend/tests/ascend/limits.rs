@@ -15,7 +15,7 @@ isolated! {
             rig.end_with(&rig.stream, 0, &mut cell);
         }
         signal.complete();
-        sim.wait_for("deepest_queue", 100);
+        sim.wait_for("deepest_queue", 50);
         // The device's thread is free: another stream gets through.
         let [mut other] = rig.cells().await?;
         rig.end_with(&rig.context.stream()?, 0, &mut other).await?;

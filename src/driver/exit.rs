@@ -1,0 +1,48 @@
+//! Keeps the runtime's threads out of a vendor's library while the process exits.
+//!
+//! A `main` that returns without a shutdown leaves them freeing and polling, just as the library's
+//! exit handlers take its state apart. Handlers run last to first, so ours comes before those.
+
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+/// How long an exit waits for calls that have begun. A free can wait for a kernel that never ends.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Read for each call, and written for good by the exit. Nobody queues for it, so calls can nest.
+static CALLS: RwLock<()> = RwLock::new(());
+/// Turns new calls away while the exit waits for the lock.
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// Makes `calls`, unless the process is exiting.
+pub(super) fn unless_exiting<T>(calls: impl FnOnce() -> T) -> Option<T> {
+    match CALLS.try_read() {
+        Ok(_calling) if !EXITING.load(Relaxed) => Some(calls()),
+        _ => None,
+    }
+}
+
+/// Registers the handler, once for each vendor, whose library must be initialised by now.
+pub(super) fn precede(vendor: &'static str) {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> c_int;
+    }
+    static VENDORS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    if VENDORS.lock().unwrap_or_else(PoisonError::into_inner).insert(vendor) {
+        atexit(shut_out);
+    }
+}
+
+extern "C" fn shut_out() {
+    if EXITING.swap(true, Relaxed) {
+        return;
+    }
+    let start = Instant::now();
+    while CALLS.try_write().map(std::mem::forget).is_err() && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
