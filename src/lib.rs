@@ -1,4 +1,38 @@
 //! An async runtime for accelerators: submit copies and kernels to streams, and await them.
+//!
+//! The same calls drive the built-in CPU device, OpenCL, CUDA, HIP and Ascend. Vendors' libraries
+//! are loaded at run time, so no SDK is needed to build.
+//!
+//! ```
+//! #[tokio::main]
+//! async fn main() -> kernstream::Result<()> {
+//!     let runtime = kernstream::Runtime::new();
+//!     let context = runtime.open("cpu").await?;
+//!     let stream = context.stream()?;
+//!
+//!     let mut x = context.alloc::<f32>(1000).await?;
+//!     stream.upload(vec![1.5; 1000], &mut x)?; // `?`: was it accepted
+//!     stream.launch_fn(4, x.chunks_mut(250), |_block, x| x.iter_mut().for_each(|x| *x *= 2.0))?;
+//!     assert_eq!(stream.download(&x)?.await?, [3.0; 1000]); // `.await?`: did it run
+//!
+//!     runtime.shutdown().await
+//! }
+//! ```
+//!
+//! # Where to look
+//! - A [`Runtime`] finds each [`Device`], which has [`Context`]s.
+//! - A context makes [`Stream`]s, [`Buffer`]s that order their own uses, and [`Module`]s of
+//!   [`Kernel`]s.
+//! - Each submission returns a [`Completion`]. [`Event`]s order streams, and a [`Join`] waits for
+//!   many tasks.
+//! - A stream's [`FailureMode`] says what follows an [`Error`]. [`testing`] makes failures on
+//!   demand.
+//! - [`classic`] is the blocking style of the vendors' own runtimes.
+//!
+//! # Promises
+//! No `poll`, `Drop` or submission waits for a device or for user code. Every future resolves,
+//! unless user code never ends. A queued task owns what it touches, so dropping, timing out or
+//! forgetting anything is sound.
 
 #[cfg(all(kernstream_loom, not(feature = "loom")))]
 compile_error!("`--cfg kernstream_loom` needs the `loom` feature of kernstream");

@@ -1,0 +1,119 @@
+//! Who goes first, on the workers and on the executor.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Barrier, Mutex};
+use std::thread;
+
+use kernstream::{Context, ContextFlags, Priority, Runtime, StreamConfig};
+
+async fn open(workers: usize) -> Context {
+    Runtime::builder().cpu_workers(workers).build().unwrap().open("cpu").await.unwrap()
+}
+
+#[tokio::test]
+async fn a_high_priority_task_goes_between_two_blocks() {
+    let context = open(1).await;
+    let stream = |priority| context.stream_with(StreamConfig::new().priority(priority)).unwrap();
+    let (order, in_block_0) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Barrier::new(2)));
+
+    let (log, gate) = (Arc::clone(&order), Arc::clone(&in_block_0));
+    let bulk = stream(Priority::Normal).launch_fn(3, (), move |block, ()| {
+        if block.index() == 0 {
+            gate.wait();
+            gate.wait();
+        }
+        log.lock().unwrap().push(format!("block {}", block.index()));
+    });
+    in_block_0.wait();
+    let others = [Priority::Low, Priority::Normal, Priority::High].map(|priority| {
+        let log = Arc::clone(&order);
+        stream(priority)
+            .launch_fn(1, (), move |_, ()| log.lock().unwrap().push(format!("{priority:?}")))
+    });
+    in_block_0.wait();
+
+    for task in others.into_iter().chain([bulk]) {
+        task.unwrap().await.unwrap();
+    }
+    assert_eq!(*order.lock().unwrap(), ["block 0", "High", "block 1", "block 2", "Normal", "Low"]);
+}
+
+#[tokio::test]
+async fn a_kernels_blocks_spread_over_the_workers() {
+    let all_at_once = Barrier::new(3);
+    let stream = open(3).await.stream().unwrap();
+    let kernel = stream.launch_fn(3, (), move |_, ()| _ = all_at_once.wait());
+    kernel.unwrap().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_thousand_streams_share_the_workers_and_never_the_awaiting_thread() {
+    let (context, threads) = (open(2).await, Arc::new(Mutex::new(HashSet::new())));
+    for _ in 0..1000 {
+        let threads = Arc::clone(&threads);
+        let note = move |_: &kernstream::Block<'_>, ()| {
+            _ = threads.lock().unwrap().insert(thread::current().id())
+        };
+        context.stream().unwrap().launch_fn(1, (), note).unwrap().await.unwrap();
+    }
+    let threads = threads.lock().unwrap();
+    assert!(threads.len() <= 2 && !threads.contains(&thread::current().id()), "{threads:?}");
+}
+
+/// On this single-threaded executor, each loop ends only if it lets the other task run.
+#[tokio::test]
+async fn futures_that_are_always_ready_let_other_tasks_run() {
+    let context = open(1).await;
+    let stream = context.stream().unwrap();
+    let event = stream.record().unwrap();
+    let pinned = context.alloc_host::<u8>(1).await.unwrap();
+
+    macro_rules! lets_others_run {
+        ($($future:expr),+) => {$(
+            let other = tokio::spawn(async {});
+            let mut polls = 0;
+            while !other.is_finished() {
+                $future.await.unwrap();
+                polls += 1;
+                assert!(polls < 1000, "{} never yields", stringify!($future));
+            }
+        )+};
+    }
+    let finished = || {
+        let completion = stream.launch_fn(1, (), |_, ()| ()).unwrap();
+        while !completion.is_done() {
+            thread::yield_now();
+        }
+        completion
+    };
+    lets_others_run!(
+        finished(),
+        event.synchronize(),
+        stream.synchronize(),
+        context.synchronize(),
+        context.device().synchronize(),
+        stream.ready(),
+        context.alloc::<u8>(1),
+        pinned.read()
+    );
+}
+
+#[tokio::test]
+async fn a_waiting_future_lets_other_tasks_run_under_every_flag() {
+    let device = Runtime::new().device("cpu").await.unwrap();
+    for flags in
+        [ContextFlags::Auto, ContextFlags::Spin, ContextFlags::Yield, ContextFlags::Blocking]
+    {
+        let stream = device.create_context_with(flags).await.unwrap().stream().unwrap();
+        let released = Arc::new(AtomicBool::new(false));
+        let seen = Arc::clone(&released);
+        let kernel = stream.launch_fn(1, (), move |_, ()| {
+            while !seen.load(Relaxed) {
+                thread::yield_now();
+            }
+        });
+        tokio::spawn(async move { released.store(true, Relaxed) });
+        kernel.unwrap().await.unwrap();
+    }
+}
