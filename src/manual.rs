@@ -13,6 +13,8 @@ pages! {
     kernels: "docs/kernels.md",
 
     opencl: "docs/opencl.md",
+    execution: "docs/execution.md",
+    getting_started: "docs/getting-started.md",
 
     ascend: "docs/ascend.md",
 
