@@ -8,7 +8,7 @@
 //!
 //! Wherever a call takes a stream, `None` is the current device's default stream. Every error
 //! also goes to this thread's [slot](peek_at_last_error). Calls that wait block the thread, so
-//! keep them off an executor.
+//! keep them off an executor; in a host function, one that waits for its own stream never returns.
 //!
 //! ```
 //! use kernstream::classic;

@@ -34,16 +34,18 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// Once `round` has warmed everything up, 4,000 more must add less than 16 bytes each, which is
-/// less than any record of a failure.
+/// Once `round` has warmed everything up, 4,000 more must raise the heap's peak by less than 16
+/// bytes each, which is less than any record of a failure.
 async fn stays_flat(mut round: impl AsyncFnMut() -> Result<()>) -> Result<()> {
-    let mut after = async |rounds| {
+    let mut peak_over = async |rounds| {
+        let mut peak = 0;
         for _ in 0..rounds {
             round().await?;
+            peak = LIVE_BYTES.load(Relaxed).max(peak);
         }
-        Result::Ok(LIVE_BYTES.load(Relaxed))
+        Result::Ok(peak)
     };
-    let (warm, later) = (after(1000).await?, after(4000).await?);
+    let (warm, later) = (peak_over(1000).await?, peak_over(4000).await?);
     assert!(later < warm + 4000 * 16, "the heap grew from {warm} to {later} bytes");
     Ok(())
 }

@@ -103,12 +103,16 @@ fn the_last_reset_of_all_threads_waits_and_then_resets() {
         let hold = stall(&stream)?;
         reset_device(0)?;
         assert_eq!(read(&x)?, 0);
-
-        // The host function needs this module while `reset_device` waits for it.
-        Faults::on(&context()?.device()).add_latency(Duration::from_millis(10));
-        fail(&stream, "unreported")?;
-        let pending = stream.host_fn(|| Ok(set_device(0).and_then(|()| reset_device(0))?))?;
         hold.release();
+
+        // This one sets the device while `reset_device` waits for it, and so keeps it open.
+        Faults::on(&context()?.device()).add_latency(Duration::from_millis(10));
+        let setter = stream.host_fn(|| Ok(set_device(0)?))?;
+        reset_device(0)?;
+        block_on(setter)?;
+
+        fail(&stream, "unreported")?;
+        let pending = pass(&stream)?;
         reset_device(0)?;
         pending.now_or_never().expect("it has run")?;
         assert!(last_kind().is_none() && !primary_ctx_get_state(0)?.active);
