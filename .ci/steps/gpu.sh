@@ -17,6 +17,11 @@ once() {
     touch "$directory/installed"
 }
 
+# ignored_tests N FILTER...: unlike `--lib`, `--tests` builds nothing that `cargo test` has not.
+ignored_tests() {
+    passes "$1" cargo test --quiet --tests -- --ignored "${@:2}"
+}
+
 once "$toolkit" python3 -m pip install --quiet --no-deps --no-compile --root-user-action ignore --target "$toolkit" \
     'nvidia-cuda-runtime==13.5.*' 'nvidia-cuda-nvrtc==13.5.*' 'nvidia-cuda-nvcc==13.5.*' &
 pip=$!
@@ -32,11 +37,11 @@ export OFFLOAD_BUNDLER=clang-offload-bundler-15
 export KERNSTREAM_CUDA_LIBRARY="$runtimes/cuda-compat/libcuda.so.1"
 export KERNSTREAM_NVRTC_LIBRARY="$CUDA_TOOLKIT/lib/libnvrtc.so.13"
 
-passes 8 cargo test --lib -- --ignored driver::declare driver::cuda
+ignored_tests 8 driver::declare driver::cuda
 
 # Debian's HIP 5, found as a user's would be. Then HIP 6, whose own libstdc++ must load first.
-passes 1 cargo test --lib -- --ignored driver::hip::tests::real_libraries
+ignored_tests 1 driver::hip::tests::real_libraries
 
 export KERNSTREAM_HIP_LIBRARY="$runtimes/lib/libamdhip64.so.6"
 export KERNSTREAM_HIPRTC_LIBRARY="$runtimes/lib/libhiprtc.so.6"
-passes 4 cargo test --lib -- --ignored driver::hip
+ignored_tests 4 driver::hip

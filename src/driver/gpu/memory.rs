@@ -2,10 +2,12 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::Context;
 use super::ffi::{Address, HOST_MAPPED, HOST_PORTABLE};
-use super::{Handle, output};
+use super::{Api, Handle, Status, output};
 use crate::driver::{self, ALIGNMENT, Place};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -14,11 +16,19 @@ pub(super) struct Memory {
     address: u64,
     /// Null for device memory.
     host: Handle,
+    /// The device was lost during a transfer, and may still be using it.
+    leaked: AtomicBool,
 }
 
 impl Memory {
     pub fn allocate(context: &Arc<Context>, place: Place, bytes: usize) -> Result<Self> {
         let kind = ErrorKind::OutOfMemory;
+        let owning = |address, host| Self {
+            context: context.clone(),
+            address,
+            host,
+            leaked: AtomicBool::new(false),
+        };
         let memory = match place {
             Place::Device => {
                 let address =
@@ -26,7 +36,7 @@ impl Memory {
                         // SAFETY: it writes one address.
                         output(|address| unsafe { (api.alloc)(address, bytes) })
                     })?;
-                Self { context: context.clone(), address: address.0, host: Handle::default() }
+                owning(address.0, Handle::default())
             }
             Place::Host => {
                 // Portable, so that it counts as pinned in a copy on any context's stream.
@@ -35,7 +45,7 @@ impl Memory {
                     // SAFETY: it writes one pointer.
                     output(|host| unsafe { (api.alloc_host)(host, bytes, flags) })
                 })?;
-                let mut memory = Self { context: context.clone(), address: 0, host: Handle(host) };
+                let mut memory = owning(0, Handle(host));
                 let address = context.call(ErrorKind::Unsupported, "mapping memory", |api| {
                     // SAFETY: it writes one address, for memory that was just pinned.
                     output(|address| unsafe { (api.host_address)(address, host, 0) })
@@ -52,6 +62,12 @@ impl Memory {
             return Err(Error::unsupported(message));
         }
         Ok(memory)
+    }
+
+    fn transfer(&self, doing: &str, call: impl FnOnce(&Api, Handle) -> Status) -> Result<()> {
+        self.context.transfer(doing, call).inspect_err(|error| {
+            self.leaked.fetch_or(error.kind() == ErrorKind::DeviceLost, Relaxed);
+        })
     }
 
     fn at(&self, offset: usize) -> Address {
@@ -74,21 +90,21 @@ impl driver::Memory for Memory {
 
     unsafe fn read(&self, offset: usize, to: *mut u8, len: usize) -> Result<()> {
         // SAFETY: the caller's promise, and `transfer` waits for the copy.
-        self.context.transfer("reading device memory", |api, stream| unsafe {
+        self.transfer("reading device memory", |api, stream| unsafe {
             (api.download)(to.cast(), self.at(offset), len, stream)
         })
     }
 
     unsafe fn write(&self, offset: usize, from: *const u8, len: usize) -> Result<()> {
         // SAFETY: as for `read`.
-        self.context.transfer("writing device memory", |api, stream| unsafe {
+        self.transfer("writing device memory", |api, stream| unsafe {
             (api.upload)(self.at(offset), from.cast(), len, stream)
         })
     }
 
     unsafe fn zero(&self, len: usize) -> Result<()> {
         // SAFETY: as for `read`.
-        self.context.transfer("zeroing device memory", |api, stream| unsafe {
+        self.transfer("zeroing device memory", |api, stream| unsafe {
             (api.fill_8)(self.at(0), 0, len, stream)
         })
     }
@@ -96,6 +112,10 @@ impl driver::Memory for Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
+        if *self.leaked.get_mut() {
+            // The context's end would free it too.
+            return std::mem::forget(self.context.clone());
+        }
         // SAFETY: it is freed the way it was allocated, and the core says that no task uses it.
         self.context.release(|api| unsafe {
             if self.host.0.is_null() {

@@ -124,8 +124,6 @@ fn a_stream_waits_for_another_on_the_device() {
         let (producer, consumer) = (context.stream().unwrap(), context.stream().unwrap());
         let mut x = context.alloc::<u32>(3).await.unwrap();
         let mut y = context.alloc::<u32>(3).await.unwrap();
-        // The default mode must see the producer succeed before it lets the consumer go.
-        consumer.set_failure_mode(kernstream::FailureMode::Continue);
         sim.set("hold", 1);
         // SAFETY: these are their parameters.
         unsafe {

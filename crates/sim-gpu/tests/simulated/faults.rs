@@ -110,6 +110,44 @@ fn a_refused_call_fails_its_task_alone() {
 }
 
 #[test]
+fn a_refusal_reaches_a_task_that_already_waits_on_the_device() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        let (iota, noop) = (kernel(&context, "iota").await, kernel(&context, "noop").await);
+        let (producer, consumer) = (context.stream().unwrap(), context.stream().unwrap());
+        let mut out = context.alloc::<u32>(1).await.unwrap();
+        sim.set("hold", 1);
+        // SAFETY: it takes nothing.
+        unsafe { producer.launch(&noop, 1, ()) }.unwrap();
+        sim.wait_for("launch", 1);
+        sim.set("fail_launch", 701);
+        // SAFETY: these are its parameters.
+        unsafe { producer.launch(&iota, 1, (out.out(), 0u32, 1u32)) }.unwrap();
+        let download = consumer.download(&out).unwrap();
+        sim.wait_for("download", 1);
+        sim.set("hold", 0);
+        let error = download.await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::DependencyFailed);
+        assert_eq!((error.root_cause().vendor_code(), sim.get("stream_wait")), (Some(701), 1));
+    });
+}
+
+#[test]
+fn a_fault_ends_an_allocation_that_waits_for_its_zeroes() {
+    simulate(BOTH, async |sim| {
+        let context = sim.open().await;
+        sim.set("hold_fills", 1);
+        sim.set("fail_event_query", 700);
+        let error = context.alloc::<u8>(1).await.unwrap_err();
+        assert_eq!((error.kind(), error.vendor_code()), (ErrorKind::DeviceLost, Some(700)));
+        assert_eq!(context.device().lost().await.vendor_code(), Some(700));
+        // A fill that never ends is the worst that a lost device can do.
+        sim.runtime.shutdown().await.unwrap();
+        assert_eq!(sim.get("free"), 0);
+    });
+}
+
+#[test]
 fn memory_that_another_library_took_is_out_of_memory() {
     simulate(BOTH, async |sim| {
         let context = sim.open().await;

@@ -43,3 +43,21 @@ fn each_kind_of_misuse_is_a_violation() {
         launch.await.unwrap();
     });
 }
+
+#[test]
+fn a_thread_that_chose_no_hip_device_is_caught_on_the_second() {
+    simulate(&["hip"], async |sim| {
+        let _context = sim.open().await;
+        let mut stream = 0usize;
+        let out = &raw mut stream as usize;
+        // SAFETY: each call below has its parameters, and the simulation looks handles up.
+        let call = |symbol, args: &[usize]| unsafe { sim.call(symbol, args) };
+        sim.as_another_library(|| {
+            assert_eq!(call("hipSetDevice", &[1]), 0);
+            assert_eq!(call("hipStreamCreateWithPriority", &[out, 1]), 0);
+        });
+        let code = sim.as_another_library(|| call("hipStreamSynchronize", &[stream]));
+        assert_eq!((code, sim.get("violations")), (201, 1));
+        sim.set("violations", 0);
+    });
+}
