@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Runtime;
 use super::watchdog::{Stall, WatchdogConfig};
 use crate::error::{Error, Noted, Result};
+use crate::sync::LOOM;
 
 const MAX_CPU_DEVICES: usize = 1024;
 const MAX_CPU_WORKERS: usize = 4096;
@@ -21,7 +22,7 @@ pub struct RuntimeBuilder {
 
 impl Default for RuntimeBuilder {
     fn default() -> Self {
-        Self { cpu_devices: 1, cpu_workers: None, cpu_memory: None, watchdog: None }
+        Self { cpu_devices: 1, cpu_workers: LOOM.then_some(1), cpu_memory: None, watchdog: None }
     }
 }
 
@@ -34,7 +35,7 @@ impl RuntimeBuilder {
     }
 
     /// How many threads run the CPU devices' kernels: 1 to 4,096. By default, one for each core
-    /// that the process may use.
+    /// that the process may use, and one under loom.
     pub fn cpu_workers(mut self, workers: usize) -> Self {
         self.cpu_workers = Some(workers);
         self

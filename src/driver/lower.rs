@@ -194,7 +194,7 @@ impl Lowering {
 
     /// A lost device may still write them.
     pub fn leak(&mut self) {
-        self.staged.drain(..).for_each(std::mem::forget);
+        self.staged.drain(..).for_each(|staged| staged.stage.leak());
     }
 }
 

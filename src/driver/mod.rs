@@ -58,12 +58,14 @@ use crate::error::Result;
 /// library, symbol or device is `Unavailable`, with the reason.
 pub(crate) type Discover = fn() -> Result<Vec<Arc<dyn Device>>>;
 
-/// Every vendor driver, in the order that `auto` prefers; `None` where its feature is off.
+/// Every vendor driver, in the order that `auto` prefers; `None` where its feature is off, and
+/// under loom, which cannot follow a vendor's threads.
 pub(crate) const VENDORS: [(&str, Option<Discover>); 4] = {
     macro_rules! vendor {
         ($feature:literal, $module:ident) => {{
             #[cfg(feature = $feature)]
-            let discover = Some($module::discover as Discover);
+            let discover =
+                if crate::sync::LOOM { None } else { Some($module::discover as Discover) };
             #[cfg(not(feature = $feature))]
             let discover = None;
             ($feature, discover)

@@ -31,6 +31,10 @@ impl Stage {
         self.size
     }
 
+    pub fn leak(self) {
+        self.memory.leak();
+    }
+
     pub fn region(&self, len: usize) -> Region<'_> {
         Region { memory: &**self.memory, offset: 0, len }
     }
