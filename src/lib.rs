@@ -50,6 +50,8 @@ mod manual;
 mod memory;
 #[cfg(feature = "metrics")]
 pub mod metrics;
+#[cfg(doctest)]
+mod misuse;
 #[cfg(feature = "profile")]
 pub mod profile;
 mod stream;

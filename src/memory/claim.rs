@@ -120,12 +120,22 @@ pub trait Source<T>: Borrowed<Element = T> {}
 
 impl<B: Borrowed> Source<B::Element> for B {}
 
-/// What a task can write: a mutable borrow of a buffer or of a view, or a mutable view. Sealed.
-pub trait Target<T>: Borrowed<Element = T> {}
+/// Seals [`Target`]. `Borrowed` would not: a crate may implement `Target<ItsOwnType>` for any
+/// type that has the supertraits, and a shared borrow has that one.
+#[diagnostic::on_unimplemented(
+    message = "a task cannot write through `{Self}`",
+    note = "pass `&mut buffer`, `buffer.out()` or a mutable view"
+)]
+pub trait Unique: Borrowed {}
 
-impl<T: Pod, P> Target<T> for &mut Buffer<T, P> {}
-impl<T: Pod> Target<T> for ViewMut<'_, T> {}
-impl<T: Pod> Target<T> for &mut ViewMut<'_, T> {}
+impl<T: Pod, P> Unique for &mut Buffer<T, P> {}
+impl<T: Pod> Unique for ViewMut<'_, T> {}
+impl<T: Pod> Unique for &mut ViewMut<'_, T> {}
+
+/// What a task can write: a mutable borrow of a buffer or of a view, or a mutable view. Sealed.
+pub trait Target<T>: Unique<Element = T> {}
+
+impl<B: Unique> Target<B::Element> for B {}
 
 /// Calls `$implement!` with the generics and the type of each borrow, and `shared` or `unique`.
 macro_rules! for_each_borrow {

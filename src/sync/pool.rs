@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::atomic::AtomicUsize;
 use super::atomic::Ordering::Relaxed;
 use super::shim::{self, JoinHandle, MutexGuard};
-use super::{Condvar, Mutex, Padded, Timeline, Worker};
+use super::{Condvar, LOOM, Mutex, Padded, Timeline, Worker};
 
 /// How long a spare thread of an unbounded pool waits for work before it ends.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -78,6 +78,20 @@ impl Pool {
 
     /// Closes the pool, and waits until its jobs have run and its threads have ended.
     pub async fn join(&self) {
+        let reap = |handles: Vec<JoinHandle<()>>| handles.into_iter().for_each(|h| drop(h.join()));
+        let mut handles = self.drained().await;
+        // A thread ends by dropping its thread-locals, and a user's may block. So one that has
+        // run no user's job waits for the others, and the caller only for the kernel to reap it.
+        if !LOOM && !handles.is_empty() {
+            let reaper = Self::new(self.0.name, 1);
+            let _ = reaper.call(move || reap(handles)).await;
+            handles = reaper.drained().await;
+        }
+        reap(handles);
+    }
+
+    /// Closes the pool, and gives its threads once each has left its loop.
+    async fn drained(&self) -> Vec<JoinHandle<()>> {
         self.close();
         let handles = self.0.exits.until(|_| {
             let mut state = self.0.state.lock();
@@ -86,10 +100,7 @@ impl Pool {
                 _ => Err(state.exited + 1),
             }
         });
-        // Each has left its loop, so this waits only for the kernel to reap it.
-        for handle in handles.await {
-            let _ = handle.join();
-        }
+        handles.await
     }
 }
 

@@ -1,0 +1,111 @@
+//! Turns a program's task into a real one.
+
+use std::time::Duration;
+
+use kernstream::testing::Faults;
+use kernstream::{BoxError, Completion, Event, LaunchConfig, Result, Stream, View, ViewMut};
+
+use super::program::{Fault, Kind, LEN, Work, mix};
+use crate::support::panic_quietly;
+
+pub enum Handle {
+    Unit(Completion),
+    Download(Completion<Vec<u32>>),
+    Record(Event),
+}
+
+impl Handle {
+    pub fn event(&self) -> Event {
+        match self {
+            Self::Unit(completion) => completion.event(),
+            Self::Download(completion) => completion.event(),
+            Self::Record(event) => event.clone(),
+        }
+    }
+
+    pub fn cancel(&self) -> Option<bool> {
+        match self {
+            Self::Unit(completion) => Some(completion.cancel()),
+            Self::Download(completion) => Some(completion.cancel()),
+            Self::Record(_) => None,
+        }
+    }
+
+    pub async fn outcome(self, stream: u64) -> Result<Vec<u32>> {
+        let outcome = match self {
+            Self::Unit(completion) => completion.await.map(|()| Vec::new()),
+            Self::Download(completion) => completion.await,
+            Self::Record(event) => return event.synchronize().await.map(|()| Vec::new()),
+        };
+        outcome.inspect_err(|error| {
+            let named = error.task().map(|task| (task.stream_id(), task.location().file()));
+            assert_eq!(named, Some((stream, file!())), "{error}");
+        })
+    }
+}
+
+pub fn submit(
+    stream: &Stream,
+    work: &Work,
+    (from, to): (View<'_, u32>, ViewMut<'_, u32>),
+    event: Option<Event>,
+    faults: &Faults,
+) -> Result<Handle> {
+    let is_host = matches!(work.kind, Kind::HostFn | Kind::HostTask);
+    let own_fault = work.fault.filter(|fault| match fault {
+        Fault::Injected => false,
+        Fault::Refuses | Fault::Panics => is_host || work.is_kernel(),
+        Fault::Hangs => work.is_kernel(),
+    });
+    faults.clear();
+    if work.fault != own_fault {
+        faults.fail_nth_task(1);
+    }
+    Ok(Handle::Unit(match work.kind {
+        Kind::Upload(first) => stream.upload(Vec::from_iter((first..).take(to.len())), to)?,
+        Kind::Fill(value) => stream.fill(to, value)?,
+        Kind::Copy => stream.copy(from, to)?,
+        Kind::Download => return stream.download(from).map(Handle::Download),
+        Kind::Map | Kind::Accumulate => kernel(stream, work.kind, own_fault, from, to)?,
+        Kind::HostFn => stream.host_fn(move || host_work(own_fault))?,
+        Kind::HostTask => stream.host_task(async move { host_work(own_fault) })?,
+        Kind::WaitForTask(_) | Kind::WaitForSignal(_) => stream.wait(&event.unwrap())?,
+        Kind::Record => return stream.record().map(Handle::Record),
+    }))
+}
+
+fn host_work(fault: Option<Fault>) -> Result<(), BoxError> {
+    match fault {
+        Some(Fault::Panics) => panic_quietly(),
+        Some(_) => Err("as planned".into()),
+        None => Ok(()),
+    }
+}
+
+fn kernel(
+    stream: &Stream,
+    kind: Kind,
+    fault: Option<Fault>,
+    from: View<'_, u32>,
+    mut to: ViewMut<'_, u32>,
+) -> Result<Completion> {
+    let mut config = LaunchConfig::new(LEN as u32 / 2);
+    if fault == Some(Fault::Hangs) {
+        config = config.timeout(Duration::from_micros(50));
+    }
+    let to = if kind == Kind::Map { to.chunks_mut(2).out() } else { to.chunks_mut(2) };
+    stream.launch_fn(config, (from.chunks(2), to), move |block, (from, to)| match fault {
+        Some(Fault::Panics) => panic_quietly(),
+        Some(Fault::Hangs) => {
+            while !block.is_cancelled() {
+                std::thread::yield_now();
+            }
+        }
+        Some(_) => block.fail("as planned"),
+        None => {
+            for (to, from) in to.iter_mut().zip(from) {
+                *to = mix(if kind == Kind::Map { 0 } else { *to }, *from);
+            }
+        }
+    })
+}
