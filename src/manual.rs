@@ -8,21 +8,16 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
-
-    devices: "docs/devices.md",
-    kernels: "docs/kernels.md",
-
-    opencl: "docs/opencl.md",
-    execution: "docs/execution.md",
-    getting_started: "docs/getting-started.md",
-
     ascend: "docs/ascend.md",
-
     command: "docs/command.md",
-
-    failures: "docs/failures.md",
-
-    porting: "docs/porting.md",
-
     cuda_hip: "docs/cuda-hip.md",
+    devices: "docs/devices.md",
+    execution: "docs/execution.md",
+    failures: "docs/failures.md",
+    getting_started: "docs/getting-started.md",
+    kernels: "docs/kernels.md",
+    opencl: "docs/opencl.md",
+    porting: "docs/porting.md",
+    profiling: "docs/profiling.md",
+    testing: "docs/testing.md",
 }
