@@ -21,6 +21,7 @@ impl Signal {
     pub(super) fn new() -> Self {
         let label = StreamLabel { id: unique_id(), name: "signal".into(), device: "host".into() };
         let track = Track::new(label, Arc::new(Scope::new(0, Patience::None)), None);
+        track.retired.expect_waiter();
         let event = Event::of(Outcome::new(track, 1));
         Self { event, location: Location::caller(), finished: false }
     }

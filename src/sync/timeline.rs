@@ -115,6 +115,11 @@ impl Timeline {
         false
     }
 
+    /// Makes room for a waiter now, so that registering the first does not allocate.
+    pub fn expect_waiter(&self) {
+        self.watchers.lock().wakers.reserve_exact(1);
+    }
+
     /// Gives up a place, so that abandoned waits do not pile up.
     #[inline]
     pub fn forget(&self, key: &mut WaitKey) {

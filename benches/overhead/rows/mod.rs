@@ -3,6 +3,7 @@
 mod bulk;
 mod scaling;
 mod tasks;
+mod tracing;
 mod waiting;
 
 use std::time::Duration;
@@ -32,7 +33,7 @@ impl Rows {
 
 pub fn all() -> Vec<Row> {
     let mut rows = Rows::default();
-    for add in [tasks::add, bulk::add, waiting::add, scaling::add] {
+    for add in [tasks::add, bulk::add, waiting::add, scaling::add, tracing::add] {
         add(&mut rows);
     }
     rows.0
