@@ -1,4 +1,5 @@
 use super::{Args, Kernel};
+use crate::error::{Error, Result};
 
 /// The grid of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,15 +12,36 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
+    #[inline]
     pub fn block_count(&self) -> u64 {
         volume(self.blocks)
     }
 
+    #[inline]
     pub fn threads_per_block(&self) -> u64 {
         volume(self.threads)
     }
+
+    /// The number of blocks, if some device could run this shape.
+    #[inline]
+    pub fn check(self) -> Result<u32> {
+        match u32::try_from(self.block_count()) {
+            Ok(count @ 1..) if self.threads_per_block() > 0 => Ok(count),
+            _ => Err(self.refusal()),
+        }
+    }
+
+    #[cold]
+    fn refusal(self) -> Error {
+        let Self { blocks, threads, .. } = self;
+        Error::invalid_argument(format!(
+            "a launch has 1 to {} blocks of at least one thread, not {blocks:?} of {threads:?}",
+            u32::MAX
+        ))
+    }
 }
 
+#[inline]
 fn volume(extent: [u32; 3]) -> u64 {
     extent.into_iter().fold(1, |product, side| product.saturating_mul(side.into()))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Join, Milestone, Outcome, Signal, Track};
 use crate::error::{Error, ErrorKind, Noted, Result};
-use crate::sync::{Counted, Decision, Stamp};
+use crate::sync::{Counted, Decision, Stamp, unsize};
 
 /// An immutable point in a stream, or one that the host reaches by hand.
 ///
@@ -36,7 +36,7 @@ impl Event {
     }
 
     pub(crate) fn of(outcome: Outcome) -> Self {
-        Self(Counted::new(outcome).unsize(|outcome| outcome as _))
+        Self(unsize!(Counted::new(outcome)))
     }
 
     /// An event at `sequence` whose result is known already.
@@ -66,7 +66,7 @@ impl Event {
     }
 
     /// The time from `start` to this event. Between recorded events it is by the device's clock,
-    /// where there is one.
+    /// where there is one. The host's may be off by a microsecond.
     ///
     /// # Errors
     /// `NotReady` until both have finished. `InvalidArgument` if they are of different streams,

@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::driver::Shape;
-use crate::error::{Error, Name, Result};
+use crate::error::Name;
 
 /// The grid of a launch, with its name and its timeout. A plain `u32` is a count of blocks.
 ///
@@ -69,19 +69,6 @@ impl LaunchConfig {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
-    }
-
-    /// The number of blocks, if the shape is one that some device could run.
-    #[inline]
-    pub(crate) fn check(&self) -> Result<u32> {
-        let Shape { blocks, threads, .. } = &self.shape;
-        match u32::try_from(self.shape.block_count()) {
-            Ok(count @ 1..) if self.shape.threads_per_block() > 0 => Ok(count),
-            _ => Err(Error::invalid_argument(format!(
-                "a launch has 1 to {} blocks of at least one thread, not {blocks:?} of {threads:?}",
-                u32::MAX
-            ))),
-        }
     }
 }
 

@@ -133,6 +133,8 @@ impl<'a> ArgList<'a> {
             match entry {
                 Entry::Value(bytes) => into.push_bytes(bytes, Item::Value),
                 Entry::Inline(bytes) => into.push_bytes(bytes, Item::Inline),
+                // Two threads may launch with one list.
+                Entry::Buffer(claim) if claim.mode.writes() => into.push_buffer(claim.contested()),
                 Entry::Buffer(claim) => into.push_buffer(*claim),
             }
         }

@@ -118,7 +118,7 @@ impl Kernel {
         args: &Arguments<'_>,
     ) -> Result<u32> {
         scope.check_owns([&*self.core.scope].into_iter())?;
-        let blocks = config.check()?;
+        let blocks = config.shape.check()?;
         self.core.native.check_shape(&config.shape)?;
         args.check(scope, self.params()).map(|()| blocks)
     }

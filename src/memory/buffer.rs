@@ -4,13 +4,14 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use smallvec::SmallVec;
 
 use super::tracker::Tracker;
 use super::{Chunks, ChunksMut, Claim, Mode, Storage, View, ViewMut};
 use crate::driver::ALIGNMENT;
 use crate::error::{Error, Noted, Result};
 use crate::event::Retain;
-use crate::sync::{Counted, Mutex};
+use crate::sync::{Counted, unsize};
 
 /// Marks a [`Buffer`] in device memory.
 #[derive(Debug)]
@@ -54,14 +55,15 @@ pub struct Buffer<T, P> {
 
 pub(super) struct BufferCore {
     pub storage: Counted<Storage>,
-    pub tracker: Mutex<Tracker>,
+    pub tracker: Tracker,
     retain: Retain,
 }
 
 impl Drop for BufferCore {
     fn drop(&mut self) {
-        for point in self.tracker.get_mut().conflicts(true) {
-            point.track.retired.hold(point.sequence, self.storage.clone().unsize(|arc| arc as _));
+        let pending: SmallVec<[_; 2]> = self.tracker.lock().conflicts(true).collect();
+        for point in pending {
+            point.track.retired.hold(point.sequence, unsize!(self.storage.clone()));
         }
         Storage::remove_owner(&self.storage);
     }
@@ -85,13 +87,13 @@ impl<T: Pod, P> Buffer<T, P> {
     }
 
     pub(crate) fn new(storage: Storage, bytes: usize, retain: Retain) -> Self {
-        let core = BufferCore { storage: Counted::new(storage), tracker: Mutex::default(), retain };
+        let core = BufferCore { storage: Counted::new(storage), tracker: Tracker::default(), retain };
         Self { core, offset: 0, bytes, marker: PhantomData }
     }
 
     #[inline]
     pub(super) fn whole(&self, mode: Mode) -> Claim<'_> {
-        Claim { core: &self.core, offset: self.offset, len: self.bytes, mode }
+        Claim { core: &self.core, offset: self.offset, len: self.bytes, mode, contested: false }
     }
 
     /// The number of elements.
@@ -178,7 +180,7 @@ impl<T: Pod, P> Buffer<T, P> {
         self.core.storage.add_owner();
         let core = BufferCore {
             storage: self.core.storage.clone(),
-            tracker: Mutex::new(self.core.tracker.get_mut().clone()),
+            tracker: self.core.tracker.fork(),
             retain: Arc::clone(&self.core.retain),
         };
         Ok(Self { core, offset, bytes, marker: PhantomData })

@@ -20,6 +20,8 @@ pub struct Claim<'a> {
     pub(super) offset: usize,
     pub(crate) len: usize,
     pub(crate) mode: Mode,
+    /// Another thread may claim the same buffer meanwhile, and one of the two may write.
+    pub(super) contested: bool,
 }
 
 impl<'a> Claim<'a> {
@@ -46,6 +48,10 @@ impl<'a> Claim<'a> {
     #[inline]
     pub(crate) fn with_mode(self, mode: Mode) -> Self {
         Self { mode, ..self }
+    }
+
+    pub(crate) fn contested(self) -> Self {
+        Self { contested: true, ..self }
     }
 
     /// The elements `range` of it.
@@ -80,12 +86,18 @@ impl<'a> Claim<'a> {
         Err(Error::invalid_argument(message))
     }
 
+    /// Records a claim that has nothing to wait for, if that is quick to tell.
+    #[inline]
+    pub(crate) fn repeat(&self, stream: u64, sequence: u64) -> bool {
+        !self.contested && self.core.tracker.repeat(stream, sequence, self.mode.writes())
+    }
+
     /// Records all of a task's claims, and adds what it must wait for to `hazards`.
     ///
     /// Every buffer stays locked until the last is recorded, and they are locked in one order.
     /// Otherwise two tasks with disjoint views of the same two buffers could each come first in
     /// one of them, and wait for each other.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn record_all(
         claims: &mut [Self],
         track: &Arc<Track>,

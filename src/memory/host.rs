@@ -66,7 +66,7 @@ impl Drop for Wait {
 async fn acquire(claim: Claim<'_>) -> Result<*mut u8> {
     let storage = claim.storage();
     let conflicts: SmallVec<[Point; 2]> =
-        claim.core.tracker.lock().conflicts(claim.mode.writes()).cloned().collect();
+        claim.core.tracker.lock().conflicts(claim.mode.writes()).collect();
     for point in conflicts {
         let Wait(Point { track, sequence }, waiter) = &mut Wait(point, Waiter::default());
         poll_fn(|cx| waiter.poll(track, *sequence, cx, || storage.scope.check_alive().is_err()))

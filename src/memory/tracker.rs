@@ -2,24 +2,90 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use crate::event::{Point, Track};
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Mutex, MutexGuard};
+
+/// Most uses of a buffer repeat the last one on the same stream, and those take no lock.
+///
+/// Borrows order them. A write through a borrow of its own races with no other use, and a read
+/// only with reads, which never take a reader's seat away. The stream's intake lock orders its own.
+#[derive(Default)]
+pub(super) struct Tracker {
+    /// Held while no other stream has used the buffer since the write.
+    writing: Seat,
+    /// Held by the first reader, from when it follows the last write until another stream writes.
+    reading: Seat,
+    users: Mutex<Users>,
+}
+
+#[derive(Default)]
+struct Seat {
+    /// The stream that has nothing to wait for, or zero.
+    holder: AtomicU64,
+    /// The last such use, by the stream that `Users` names.
+    sequence: AtomicU64,
+}
 
 #[derive(Clone, Default)]
-pub(super) struct Tracker {
+struct Users {
     /// It retires after every earlier use, so those need not be kept.
-    writer: Option<Point>,
-    /// Each stream's last read, sorted by stream.
-    readers: SmallVec<[Point; 1]>,
+    writer: Option<Arc<Track>>,
+    first_reader: Option<Arc<Track>>,
+    /// Each further stream's last read, sorted by stream.
+    readers: Vec<Point>,
     /// Retired readers are swept out when there are this many, so history costs nothing.
     sweep_at: usize,
 }
 
+impl Seat {
+    fn give(&self, stream: u64) {
+        self.holder.store(stream, Relaxed);
+    }
+
+    fn last_use(&self, user: &Option<Arc<Track>>) -> Option<Point> {
+        let (track, sequence) = (user.as_ref()?, self.sequence.load(Relaxed));
+        (!track.retired.has_reached(sequence)).then(|| Point { track: Arc::clone(track), sequence })
+    }
+
+    fn copy(&self) -> Self {
+        Self { holder: AtomicU64::new(0), sequence: AtomicU64::new(self.sequence.load(Relaxed)) }
+    }
+}
+
 impl Tracker {
+    /// Records a use by task `sequence` of `stream`, if that has nothing to wait for but its own
+    /// stream. No write of the buffer may be recorded meanwhile, nor anything beside a write.
+    #[inline]
+    pub fn repeat(&self, stream: u64, sequence: u64, writes: bool) -> bool {
+        let seat = if writes { &self.writing } else { &self.reading };
+        let seated = seat.holder.load(Relaxed) == stream;
+        if seated {
+            seat.sequence.store(sequence, Relaxed);
+        }
+        seated
+    }
+
+    pub fn lock(&self) -> Locked<'_> {
+        Locked { tracker: self, users: self.users.lock() }
+    }
+
+    /// The same history, for a part that is split off.
+    pub fn fork(&mut self) -> Self {
+        let users = Mutex::new(self.users.get_mut().clone());
+        Self { writing: self.writing.copy(), reading: self.reading.copy(), users }
+    }
+}
+
+pub(super) struct Locked<'a> {
+    tracker: &'a Tracker,
+    users: MutexGuard<'a, Users>,
+}
+
+impl Locked<'_> {
     /// Records a use by task `sequence` of `track`, and adds to `hazards` the unretired tasks of
     /// other streams that it must wait for.
-    #[inline]
     pub fn record(
         &mut self,
         track: &Arc<Track>,
@@ -27,32 +93,42 @@ impl Tracker {
         writes: bool,
         hazards: &mut Vec<Point>,
     ) {
-        let is_own = |point: &Point| Arc::ptr_eq(&point.track, track);
-        let point = || Point { track: Arc::clone(track), sequence };
-        if let Some(writer) = self.writer.as_ref().filter(|writer| !is_own(writer)) {
-            if writer.is_reached() {
-                self.writer = None;
-            } else {
-                hazards.push(writer.clone());
-            }
-        }
+        let is_own = |user: &Arc<Track>| Arc::ptr_eq(user, track);
+        hazards.extend(self.conflicts(writes).filter(|point| !is_own(&point.track)));
+        let (Tracker { writing, reading, .. }, users) = (self.tracker, &mut *self.users);
         if writes {
-            if !self.readers.iter().all(is_own) {
-                let others = self.readers.drain(..).filter(|reader| !is_own(reader));
-                hazards.extend(others.filter(|reader| !reader.is_reached()));
+            users.readers.clear();
+            if users.first_reader.take_if(|reader| !is_own(reader)).is_some() {
+                reading.give(0);
             }
-            match &mut self.writer {
-                Some(writer) if is_own(writer) => writer.sequence = sequence,
-                writer => *writer = Some(point()),
-            }
+            users.writer = Some(Arc::clone(track));
+            writing.sequence.store(sequence, Relaxed);
+            writing.give(track.label.id);
+            return;
+        }
+        if !users.writer.as_ref().is_some_and(is_own) {
+            writing.give(0);
+        }
+        if is_own(users.first_reader.get_or_insert_with(|| Arc::clone(track))) {
+            reading.sequence.store(sequence, Relaxed);
+            reading.give(track.label.id);
         } else {
-            match &mut *self.readers {
-                [only] if is_own(only) => only.sequence = sequence,
-                _ => self.add_reader(track, sequence),
-            }
+            users.add_reader(track, sequence);
         }
     }
 
+    /// The unretired tasks that a use would conflict with.
+    pub fn conflicts(&self, writes: bool) -> impl Iterator<Item = Point> {
+        let (Tracker { writing, reading, .. }, users) = (self.tracker, &*self.users);
+        let readers = writes.then(|| {
+            let others = users.readers.iter().filter(|reader| !reader.is_reached()).cloned();
+            reading.last_use(&users.first_reader).into_iter().chain(others)
+        });
+        writing.last_use(&users.writer).into_iter().chain(readers.into_iter().flatten())
+    }
+}
+
+impl Users {
     fn add_reader(&mut self, track: &Arc<Track>, sequence: u64) {
         if self.readers.len() >= self.sweep_at {
             self.readers.retain(|reader| !reader.is_reached());
@@ -62,11 +138,5 @@ impl Tracker {
             Ok(index) => self.readers[index].sequence = sequence,
             Err(index) => self.readers.insert(index, Point { track: Arc::clone(track), sequence }),
         }
-    }
-
-    /// The unretired tasks that a use would conflict with.
-    pub fn conflicts(&self, writes: bool) -> impl Iterator<Item = &Point> {
-        let readers = self.readers.iter().filter(move |_| writes);
-        self.writer.iter().chain(readers).filter(|point| !point.is_reached())
     }
 }

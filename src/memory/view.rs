@@ -145,7 +145,8 @@ impl<'a, T: Pod> ViewMut<'a, T> {
     /// # Errors
     /// `InvalidArgument` if `mid` is past the end.
     pub fn split_at(self, mid: usize) -> Result<(Self, Self)> {
-        Ok((Self::new(self.bytes).into_slice(..mid)?, self.into_slice(mid..)?))
+        let bytes = self.bytes.contested();
+        Ok((Self::new(bytes).into_slice(..mid)?, Self::new(bytes).into_slice(mid..)?))
     }
 
     /// Disjoint views of these lengths, one after another from the start.
@@ -154,7 +155,7 @@ impl<'a, T: Pod> ViewMut<'a, T> {
     /// `InvalidArgument` if they add up to more than there is.
     pub fn split_lengths<const N: usize>(self, lengths: [usize; N]) -> Result<[Self; N]> {
         let total = lengths.into_iter().fold(0, usize::saturating_add);
-        let mut next = self.into_slice(..total)?.bytes;
+        let mut next = self.into_slice(..total)?.bytes.contested();
         Ok(lengths.map(|len| {
             let part = Claim { len: len * size_of::<T>(), ..next };
             next.offset += part.len;

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use super::task::TaskRef;
 use crate::error::{BoxError, Error, ErrorKind, Noted, Result};
 use crate::event::{Event, Waiter};
-use crate::sync::{Decision, Mutex};
+use crate::sync::{Decision, Mutex, unsize};
 
 /// Where a task leaves its value, or the error that host work returned.
 pub(super) type Reply<T> = Arc<Mutex<Option<Result<T, BoxError>>>>;
@@ -67,7 +67,7 @@ impl<T> Completion<T> {
 
     /// An event that reports this one task's result.
     pub fn event(&self) -> Event {
-        Event(self.task.clone().unsize(|task| task as _))
+        Event(unsize!(self.task.clone()))
     }
 }
 

@@ -134,7 +134,7 @@ impl Stream {
                 .then_some((source, target))
                 .ok_or_else(|| Error::invalid_argument("the two ranges overlap"))
         });
-        let (source, target) = ends.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+        let (source, target) = ends.map_err(|error| self.core.refusal(origin.clone(), error)).noted()?;
         self.copy_claims(origin, source, target)
     }
 
@@ -165,7 +165,7 @@ impl Stream {
         }
         let (source, target) = (source / size_of::<T>(), target / size_of::<T>());
         let message = format!("the source has {source} elements, but the target has {target}");
-        Err(self.core.refusal(origin, Error::invalid_argument(message))).noted()
+        Err(self.core.refusal(origin.clone(), Error::invalid_argument(message))).noted()
     }
 
     fn copy_claims(

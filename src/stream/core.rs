@@ -23,7 +23,7 @@ pub(super) struct StreamCore {
     pub intake: Padded<Mutex<Intake>>,
     pub run_state: Padded<RunState>,
     /// Only the thread that `run_state` admits uses it.
-    engine: UnsafeCell<Engine>,
+    engine: Padded<UnsafeCell<Engine>>,
 }
 
 // SAFETY: `engine` is `Send`, and one thread at a time uses it; the rest is `Sync`.
@@ -57,7 +57,7 @@ impl StreamCore {
             limit,
             intake: Padded(Mutex::new(Intake { queue, mode: config.failure_mode, stopped: None })),
             run_state: Padded::default(),
-            engine: UnsafeCell::new(Engine::new(cursor)),
+            engine: Padded(UnsafeCell::new(Engine::new(cursor))),
         });
         domain.enrol(&stream).map(|()| stream)
     }

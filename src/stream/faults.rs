@@ -50,8 +50,12 @@ impl FaultPlan {
     }
 
     #[inline]
+    pub(super) fn is_armed(&self) -> bool {
+        self.armed.load(Relaxed)
+    }
+
     pub(super) fn for_task(&self, origin: &Origin) -> Option<Injection> {
-        if !self.armed.load(Relaxed) || matches!(origin.kind, TaskKind::Wait | TaskKind::Record) {
+        if !self.is_armed() || matches!(origin.kind, TaskKind::Wait | TaskKind::Record) {
             return None;
         }
         self.edit(|rules| {
@@ -64,7 +68,7 @@ impl FaultPlan {
     }
 
     pub fn for_allocation(&self) -> Result<()> {
-        if self.armed.load(Relaxed) && self.edit(|rules| count_down(&mut rules.allocations)) {
+        if self.is_armed() && self.edit(|rules| count_down(&mut rules.allocations)) {
             return Err(Error::new(ErrorKind::OutOfMemory, "injected allocation failure"));
         }
         Ok(())

@@ -118,7 +118,7 @@ impl Stream {
                 return Ok(Event::resolved(Arc::clone(track), cover.through(), result));
             }
             match self.core.enqueue(Submission::new(origin.clone(), Route::Queue), Record(cover)) {
-                Ok(task) => return Ok(Event(task.unsize(|task| task as _))),
+                Ok(task) => return Ok(Event(crate::sync::unsize!(task))),
                 Err(error) if error.kind() == ErrorKind::Stopped => {}
                 Err(error) => return Err(error).noted(),
             }

@@ -77,7 +77,7 @@ impl Stream {
         let Ok(tokio) = Handle::try_current() else {
             let error =
                 Error::new(ErrorKind::Unavailable, "there is no tokio runtime to run it on");
-            return Err(self.core.refusal(&origin, error)).noted();
+            return Err(self.core.refusal(origin, error)).noted();
         };
         let reply = Reply::default();
         let sender = Arc::clone(&reply);

@@ -23,10 +23,12 @@ struct ModuleLaunch {
 }
 
 impl Work for ModuleLaunch {
-    fn command<'a>(&'a mut self, args: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
-        let args = args.ok_or_else(|| Error::invalid_argument("the launch lost its arguments"))?;
+    fn command<'a>(&'a mut self, args: Option<&'a ArgBuffer>) -> Command<'a> {
+        let Some(args) = args else {
+            return Command::Refused(Error::invalid_argument("the launch lost its arguments"));
+        };
         let kernel = &**self.kernel.native;
-        Ok(Command::Launch(Launch { kernel, shape: &self.shape, args: args.as_args(self.packed) }))
+        Command::Launch(Launch { kernel, shape: &self.shape, args: args.as_args(self.packed) })
     }
 }
 
@@ -35,17 +37,17 @@ where
     Self: BlockFn,
 {
     #[inline]
-    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Command<'a> {
         let identity = <Self as BlockFn>::run as unsafe fn(_, _) as usize;
-        Ok(Command::Closure { blocks: self.blocks, identity, body: self })
+        Command::Closure { blocks: self.blocks, identity, body: self }
     }
 }
 
 struct NativeLaunch<F>(F);
 
 impl<F: FnMut(NativeHandles) -> Result<()> + Send> Work for NativeLaunch<F> {
-    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
-        Ok(Command::Native(&mut self.0))
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Command<'a> {
+        Command::Native(&mut self.0)
     }
 }
 
@@ -72,10 +74,10 @@ impl Stream {
         A: FnArgs,
         F: for<'a> Fn(&Block<'_>, BlockArgs<'a, A>) + Send + Sync + 'static,
     {
-        let mut config = config.into();
-        let origin = Origin::here(TaskKind::Kernel, "launch_fn").named(config.name.take());
+        let LaunchConfig { shape, name, timeout } = config.into();
+        let origin = Origin::here(TaskKind::Kernel, "launch_fn").named(name);
         let mut claims = Claims::new();
-        let bound = config.check().and_then(|blocks| {
+        let bound = shape.check().and_then(|blocks| {
             if !self.core.domain.station.abilities.built_in {
                 return Err(Error::unsupported("closures run only on the CPU device"));
             }
@@ -83,10 +85,13 @@ impl Stream {
             self.core.track.scope.check_owns(claims.iter().map(|claim| &*claim.storage().scope))?;
             Ok((blocks, args))
         });
-        let (blocks, args) = bound.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+        let (blocks, args) = match bound {
+            Ok(bound) => bound,
+            Err(error) => return Err(self.core.refusal(origin, error)).noted(),
+        };
         let submission = Submission {
             claims: &mut claims,
-            timeout: config.timeout,
+            timeout,
             size: Size::Blocks(blocks),
             ..Submission::new(origin, Route::Queue)
         };
@@ -118,7 +123,7 @@ impl Stream {
         let mut arguments = Arguments::default();
         args.collect_all(&mut arguments);
         let checked = kernel.check(&self.core.track.scope, &config, &arguments);
-        let blocks = checked.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+        let blocks = checked.map_err(|error| self.core.refusal(origin.clone(), error)).noted()?;
         // Most vendors read arguments on the host, so those in a buffer must be there by then.
         let route = if arguments.is_packed_in_buffer() { Route::QueueAlone } else { Route::Queue };
         let submission = Submission {
@@ -159,7 +164,7 @@ impl Stream {
         let mut arguments = Arguments::default();
         args.collect_all(&mut arguments);
         let checked = arguments.check(&self.core.track.scope, None);
-        checked.map_err(|error| self.core.refusal(&origin, error)).noted()?;
+        checked.map_err(|error| self.core.refusal(origin.clone(), error)).noted()?;
 
         let buffers: SmallVec<[_; 4]> = arguments.native_buffers().collect();
         let mut enqueue = Some(enqueue);

@@ -1,12 +1,13 @@
 //! The one way into a stream's queue.
 
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::core::StreamCore;
 use super::task::{Route, Task, TaskRef, Work};
 use super::trace::{Size, Trace};
-use crate::error::{Error, ErrorKind, Noted, Result};
+use crate::error::{Error, ErrorKind, Name, Noted, Result, TaskKind};
 use crate::event::Origin;
 use crate::kernel::Arguments;
 use crate::memory::{Access, Claim};
@@ -32,14 +33,21 @@ impl Submission<'_, '_> {
 impl StreamCore {
     /// What the caller gets for a task that is not queued. A stream that takes no work at all
     /// says so before anything else.
+    #[inline(always)]
+    pub fn refusal(&self, origin: Origin, error: Error) -> Error {
+        // Passed whole, an origin would have to lie in memory on the way that succeeds too.
+        self.refuse(origin.name, origin.kind, origin.location, error)
+    }
+
     #[cold]
-    pub fn refusal(&self, origin: &Origin, error: Error) -> Error {
+    fn refuse(&self, name: Name, kind: TaskKind, location: &'static Location<'_>, error: Error) -> Error {
+        let origin = Origin { name, kind, location };
         let error = self.track.scope.check_open().err().unwrap_or(error);
         error.in_task(|| origin.info(&self.track, None))
     }
 
     /// Queues `work`, or leaves no trace of it.
-    #[inline]
+    #[inline(always)]
     pub fn submit<W: Work + 'static>(
         self: &Arc<Self>,
         submission: Submission<'_, '_>,
@@ -48,8 +56,9 @@ impl StreamCore {
         self.enqueue(submission, work).noted()
     }
 
-    /// As `submit`, for a caller that may not hand the error out.
-    #[inline]
+    /// As `submit`, for a caller that may not hand the error out. It is inlined so that a task
+    /// is written straight into its node.
+    #[inline(always)]
     pub fn enqueue<W: Work + 'static>(
         self: &Arc<Self>,
         submission: Submission<'_, '_>,
@@ -58,56 +67,84 @@ impl StreamCore {
         let Submission { origin, route, claims, args, timeout, size } = submission;
         if let Err(error) = claims.iter().try_for_each(|claim| claim.storage().scope.check_alive())
         {
-            return Err(self.refusal(&origin, error));
+            return Err(self.refusal(origin, error));
         }
-        let mut trace = Trace::begin(size);
-        let retired = || self.track.retired.count();
+        let (track, mut trace) = (&self.track, None);
+        let traced = Trace::is_wanted();
+        if traced {
+            // It calls the subscriber, so it is made outside the lock.
+            trace = Some(Trace::new(size));
+        }
+        let unusual =
+            args.is_some() || timeout.is_some() || traced || self.domain.station.faults.is_armed();
+        let retired = || track.retired.count();
 
         let mut intake = self.intake.lock();
         if intake.stopped.is_some()
-            || self.track.scope.is_closed()
+            || track.scope.is_closed()
             || intake.queue.is_full(self.limit, retired)
         {
             let stopped = intake.stopped.clone();
             drop(intake);
-            return Err(self.refusal(&origin, self.stopped_or_full(stopped)));
+            return Err(self.refusal(origin, self.stopped_or_full(stopped)));
         }
-        let injection = self.domain.station.faults.for_task(&origin);
         let (mode, swollen) = (intake.mode, intake.queue.is_swollen());
-        let has_extras =
-            args.is_some() || timeout.is_some() || injection.is_some() || trace.is_some();
-        let alone = route == Route::Queue && (timeout.is_some() || injection.is_some());
         let fill = |task: &mut Task, sequence| {
-            task.route = if alone { Route::QueueAlone } else { route };
-            (task.mode, task.swollen, task.has_extras, task.in_burst) =
-                (mode, swollen, has_extras, burst());
+            (task.route, task.mode, task.swollen, task.in_burst) = (route, mode, swollen, burst());
             *task.has_handles.get_mut() = true;
             task.outcome.reset(sequence, origin);
             task.body_mut(|body| {
                 body.work.put(work);
                 body.accesses.clear();
-                claims.iter().for_each(|claim| body.accesses.push(Access::new(claim)));
-                Claim::record_all(claims, &self.track, sequence, &mut body.hazards);
-                if has_extras {
-                    trace.iter_mut().for_each(|trace| trace.joins(&self.track, &body.hazards));
-                    let extras = body.extras.get_or_insert_default();
-                    (extras.timeout, extras.injection, extras.trace) = (timeout, injection, trace);
-                    // SAFETY: the claims keep the buffers until the task retires.
-                    args.inspect(|args| unsafe { args.encode(&mut extras.args) });
+                let mut repeated = true;
+                for claim in &*claims {
+                    body.accesses.push(Access::new(claim));
+                    repeated &= claim.repeat(track.label.id, sequence);
+                }
+                if !repeated {
+                    Claim::record_all(claims, track, sequence, &mut body.hazards);
                 }
             });
-            self.track.set_submitted(sequence);
+            task.has_extras = unusual && self.add_extras(task, args, timeout, &mut trace);
+            track.set_submitted(sequence);
         };
         // SAFETY: the engine moves its cursors past a task before it retires it, and is then
         // done with it.
         let (task, parked) = unsafe { intake.queue.push(retired, || Task::new(self), fill) };
         drop(intake);
 
-        self.track.submitter_core.update();
+        track.submitter_core.update();
         if parked {
             self.schedule();
         }
         Ok(task)
+    }
+
+    /// Says whether the task has any.
+    #[inline(never)]
+    fn add_extras(
+        &self,
+        task: &mut Task,
+        args: Option<&Arguments<'_>>,
+        timeout: Option<Duration>,
+        trace: &mut Option<Trace>,
+    ) -> bool {
+        let origin = task.outcome.origin.as_ref();
+        let injection = origin.and_then(|origin| self.domain.station.faults.for_task(origin));
+        let alone = timeout.is_some() || injection.is_some();
+        if !alone && args.is_none() && trace.is_none() {
+            return false;
+        } else if alone && task.route == Route::Queue {
+            task.route = Route::QueueAlone;
+        }
+        task.body_mut(|body| {
+            trace.iter_mut().for_each(|trace| trace.joins(&self.track, &body.hazards));
+            let extras = body.extras.get_or_insert_default();
+            (extras.timeout, extras.injection, extras.trace) = (timeout, injection, trace.take());
+            // SAFETY: the claims keep the buffers until the task retires.
+            args.inspect(|args| unsafe { args.encode(&mut extras.args) });
+        });
+        true
     }
 
     #[cold]

@@ -36,8 +36,8 @@ pub(super) enum Route {
 /// What a task owns, and how it runs. It is dropped before the task retires.
 pub(super) trait Work: Send {
     /// For the queue. Asked once.
-    fn command<'a>(&'a mut self, _args: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
-        Ok(Command::Nothing)
+    fn command<'a>(&'a mut self, _args: Option<&'a ArgBuffer>) -> Command<'a> {
+        Command::Nothing
     }
 
     /// For `Route::Host`. The first call starts the work; it is ready once that has let go of

@@ -51,12 +51,11 @@ pub(super) struct Trace {
 
 impl Trace {
     #[inline]
-    pub fn begin(size: Size) -> Option<Self> {
-        (telemetry::debug_is_on() && !PROBE.interest().is_never()).then(|| Self::new(size))
+    pub fn is_wanted() -> bool {
+        telemetry::debug_is_on() && !PROBE.interest().is_never()
     }
 
-    #[inline(never)]
-    fn new(size: Size) -> Self {
+    pub fn new(size: Size) -> Self {
         Self {
             dispatch: Dispatch::default(),
             span: Span::current(),

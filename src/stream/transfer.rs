@@ -168,11 +168,13 @@ pub(super) struct Copy<E> {
 }
 
 impl<E: Ends> Work for Copy<E> {
-    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Command<'a> {
         let len = self.len;
-        // SAFETY: the command is used only until the task retires.
-        let [from, to] = self.ends.spots()?.map(|spot| unsafe { spot.end(len) });
-        Ok(if len == 0 { Command::Nothing } else { Command::Copy { from, to, len } })
+        self.ends.spots().map_or_else(Command::Refused, |spots| {
+            // SAFETY: the command is used only until the task retires.
+            let [from, to] = spots.map(|spot| unsafe { spot.end(len) });
+            if len == 0 { Command::Nothing } else { Command::Copy { from, to, len } }
+        })
     }
 
     fn poll_host(&mut self, host: &HostCall<'_>) -> Poll<Result<()>> {
@@ -198,11 +200,11 @@ pub(super) struct Fill<T> {
 }
 
 impl<T: bytemuck::Pod + Send> Work for Fill<T> {
-    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Result<Command<'a>> {
+    fn command<'a>(&'a mut self, _: Option<&'a ArgBuffer>) -> Command<'a> {
         let (len, pattern) = (self.len, bytemuck::bytes_of(&self.value));
         // SAFETY: the command is used only until the task retires.
         let to = unsafe { self.to.end(len) };
-        Ok(if len == 0 { Command::Nothing } else { Command::Fill { to, len, pattern } })
+        if len == 0 { Command::Nothing } else { Command::Fill { to, len, pattern } }
     }
 
     fn poll_host(&mut self, host: &HostCall<'_>) -> Poll<Result<()>> {

@@ -1,44 +1,84 @@
-use std::ops::Deref;
-use std::sync::Arc;
+//! An `Arc` whose count orders memory, because its value is reused once it is unique.
+//!
+//! It has no `Weak`, so a unique handle is found with a load and shared with a store. Elsewhere
+//! the standard `Arc` serves, under loom too: counts that decide nothing would only multiply the
+//! interleavings.
 
-/// An `Arc` whose count orders memory, because its value is reused once it is unique.
-///
-/// Elsewhere the standard `Arc` serves under loom too: it has `Weak` and unsized coercion, and
-/// counts that decide nothing would only multiply the interleavings.
-#[derive(Debug)]
-pub struct Counted<T: ?Sized> {
-    /// Shows the count to loom. It is dropped first, so `value` is unique whenever it is.
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::ptr::NonNull;
+
+use super::atomic::AtomicUsize;
+use super::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use super::prefetch::prefetch;
+
+pub struct Counted<T: ?Sized>(NonNull<Shared<T>>, PhantomData<Box<T>>);
+
+#[repr(C)]
+pub struct Shared<T: ?Sized> {
+    handles: AtomicUsize,
     #[cfg(kernstream_loom)]
-    witness: loom::sync::Arc<()>,
-    value: Arc<T>,
+    _leak_check: loom::alloc::Track<()>,
+    value: T,
 }
+
+// SAFETY: as for `Arc`.
+unsafe impl<T: ?Sized + Send + Sync> Send for Counted<T> {}
+// SAFETY: as for `Arc`.
+unsafe impl<T: ?Sized + Send + Sync> Sync for Counted<T> {}
+impl<T: ?Sized + RefUnwindSafe> UnwindSafe for Counted<T> {}
+
+/// Turns a `Counted<T>` into the same handle to a trait object.
+macro_rules! unsize {
+    ($handle:expr) => {{
+        let handle = $handle;
+        // SAFETY: the closure only coerces.
+        unsafe { handle.coerce(|shared| shared) }
+    }};
+}
+pub(crate) use unsize;
 
 impl<T> Counted<T> {
     pub fn new(value: T) -> Self {
-        Self {
+        let shared = Box::new(Shared {
+            handles: AtomicUsize::new(1),
             #[cfg(kernstream_loom)]
-            witness: loom::sync::Arc::new(()),
-            value: Arc::new(value),
-        }
+            _leak_check: loom::alloc::Track::new(()),
+            value,
+        });
+        Self(Box::leak(shared).into(), PhantomData)
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self.0.as_ptr());
     }
 }
 
 impl<T: ?Sized> Counted<T> {
-    /// The value, if this is the only handle.
     #[inline]
-    pub fn get_mut(&mut self) -> Option<&mut T> {
-        #[cfg(kernstream_loom)]
-        loom::sync::Arc::get_mut(&mut self.witness)?;
-        Arc::get_mut(&mut self.value)
+    fn count(&self) -> &AtomicUsize {
+        // SAFETY: this handle keeps it.
+        unsafe { &(*self.0.as_ptr()).handles }
+    }
+
+    /// If this is the only handle, changes the value and then gives a second handle.
+    #[inline(always)]
+    pub fn edit_and_share(&mut self, edit: impl FnOnce(&mut T)) -> Option<Self> {
+        if self.count().load(Acquire) != 1 {
+            return None;
+        }
+        // SAFETY: there is no other handle, and every use through one came before its drop.
+        edit(unsafe { &mut (*self.0.as_ptr()).value });
+        self.count().store(2, Relaxed);
+        Some(Self(self.0, PhantomData))
     }
 
     /// How many handles exist. It orders nothing.
     #[inline]
     pub fn handles(&self) -> usize {
-        #[cfg(kernstream_loom)]
-        return loom::sync::Arc::strong_count(&self.witness);
-        #[cfg(not(kernstream_loom))]
-        Arc::strong_count(&self.value)
+        self.count().load(Relaxed)
     }
 
     #[inline]
@@ -48,26 +88,37 @@ impl<T: ?Sized> Counted<T> {
 
     #[inline]
     pub fn as_ptr(&self) -> *const T {
-        Arc::as_ptr(&self.value)
+        // SAFETY: this handle keeps it.
+        unsafe { &raw const (*self.0.as_ptr()).value }
     }
 
-    /// The same handle as a trait object: `handle.unsize(|arc| arc as _)`.
-    pub fn unsize<U: ?Sized>(self, coerce: fn(Arc<T>) -> Arc<U>) -> Counted<U> {
-        Counted {
-            #[cfg(kernstream_loom)]
-            witness: self.witness,
-            value: coerce(self.value),
-        }
+    /// # Safety
+    /// `coerce` returns its argument, coerced.
+    pub unsafe fn coerce<U: ?Sized>(
+        self,
+        coerce: fn(NonNull<Shared<T>>) -> NonNull<Shared<U>>,
+    ) -> Counted<U> {
+        Counted(coerce(std::mem::ManuallyDrop::new(self).0), PhantomData)
     }
 }
 
 impl<T: ?Sized> Clone for Counted<T> {
     #[inline]
     fn clone(&self) -> Self {
-        Self {
-            #[cfg(kernstream_loom)]
-            witness: self.witness.clone(),
-            value: Arc::clone(&self.value),
+        // Only forgetting handles without end could get here.
+        if self.count().fetch_add(1, Relaxed) > isize::MAX as usize {
+            std::process::abort();
+        }
+        Self(self.0, PhantomData)
+    }
+}
+
+impl<T: ?Sized> Drop for Counted<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.count().fetch_sub(1, AcqRel) == 1 {
+            // SAFETY: it was the last handle, and every use through another came before.
+            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
         }
     }
 }
@@ -77,6 +128,7 @@ impl<T: ?Sized> Deref for Counted<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        &self.value
+        // SAFETY: this handle keeps it, and only a unique one writes it.
+        unsafe { &*self.as_ptr() }
     }
 }

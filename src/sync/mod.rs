@@ -5,6 +5,7 @@ mod clock;
 mod counted;
 mod offload;
 mod pool;
+mod prefetch;
 mod queue;
 mod run_state;
 mod shim;
@@ -15,8 +16,9 @@ mod timer;
 mod verdict;
 mod worker;
 
-pub use clock::Stamp;
+pub use clock::{Reading, Stamp};
 pub use counted::Counted;
+pub(crate) use counted::unsize;
 pub use offload::Disposal;
 pub use pool::{Job, Lane, Pool};
 pub use queue::{Cursor, Node, Producer};

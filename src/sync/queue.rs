@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::atomic::AtomicPtr;
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::prefetch::prefetch;
 use super::{Counted, LOOM};
 
 /// The most spare nodes that `trim` leaves, and the most that wait for handles to be dropped.
@@ -24,6 +25,16 @@ fn parked<T>() -> *mut Node<T> {
 pub struct Node<T> {
     next: Link<T>,
     pub item: T,
+}
+
+impl<T> Node<T> {
+    /// The consumer is about to be busy with this one.
+    #[inline]
+    pub fn prefetch_next(&self) {
+        if !LOOM {
+            prefetch(self.next.load(Relaxed));
+        }
+    }
 }
 
 /// Items are numbered from 1.
@@ -64,7 +75,7 @@ impl<T> Producer<T> {
     /// # Safety
     /// `retired` acquires a count n such that no cursor will use an item up to n again, and every
     /// cursor has passed item n.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn push(
         &mut self,
         retired: impl FnOnce() -> u64,
@@ -76,15 +87,20 @@ impl<T> Producer<T> {
             self.take_spare()
         });
         let mut node = spare.unwrap_or_else(|| new_node(make));
-        let unique = node.get_mut().expect("a spare node has no other handle");
-        unique.next = Link::new(ptr::null_mut());
         self.pushed += 1;
-        fill(&mut unique.item, self.pushed);
+        let number = self.pushed;
+        let handle = node.edit_and_share(|node| {
+            node.next = Link::new(ptr::null_mut());
+            fill(&mut node.item, number);
+        });
+        let handle = handle.expect("a spare node has no other handle");
 
-        let handle = node.clone();
         let last_link = self.linked.back().map_or(&*self.first_link, |last| &last.next);
         let was = last_link.swap(node.as_ptr().cast_mut(), Release);
         self.linked.push_back(node);
+        if self.finished() > 0 {
+            self.linked[0].prefetch();
+        }
         (handle, was == parked())
     }
 

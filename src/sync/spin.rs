@@ -134,23 +134,27 @@ pub fn burst() -> bool {
 /// A future's way to spin without holding its thread: it wakes itself and returns `Pending`.
 #[derive(Debug, Default)]
 pub struct Eagerness {
-    polls: u32,
-    deadline: Option<Stamp>,
-    gave_up: bool,
+    /// Or `GAVE_UP`. Whole words make a future cheap to move.
+    polls: u64,
+    /// Zero until the clock is first read.
+    deadline: Stamp,
 }
 
 impl Eagerness {
+    const GAVE_UP: u64 = u64::MAX;
+
     /// Whether the future was woken for another look, and so need not register.
     #[inline]
     pub fn retry(&mut self, waker: &Waker, patience: impl FnOnce() -> Patience) -> bool {
-        if LOOM || self.gave_up {
-            return false;
-        }
-        self.gave_up = !HABITS.with(|habits| self.is_worthwhile(habits, waker, patience()));
-        if !self.gave_up {
+        let again = !LOOM
+            && self.polls != Self::GAVE_UP
+            && HABITS.with(|habits| self.is_worthwhile(habits, waker, patience()));
+        if again {
             waker.wake_by_ref();
+        } else {
+            self.polls = Self::GAVE_UP;
         }
-        !self.gave_up
+        again
     }
 
     #[inline]
@@ -163,9 +167,11 @@ impl Eagerness {
             Patience::Spin | Patience::Yield => true,
         };
         self.polls += 1;
-        if wanted && self.polls.is_multiple_of(LOOKS) {
+        if wanted && self.polls.is_multiple_of(LOOKS.into()) {
             let now = Stamp::now();
-            if now >= *self.deadline.get_or_insert_with(|| now.after(patience.stretch(EAGER_FOR))) {
+            if self.deadline == Stamp(0) {
+                self.deadline = now.after(patience.stretch(EAGER_FOR));
+            } else if now >= self.deadline {
                 habits.backoff.record(false);
                 return false;
             }
@@ -179,7 +185,8 @@ impl Eagerness {
         if !LOOM {
             HABITS.with(|habits| {
                 habits.submitted_since_poll.set(0);
-                if std::mem::take(&mut self.polls) > 0 && !self.gave_up {
+                if (1..Self::GAVE_UP).contains(&self.polls) {
+                    self.polls = 0;
                     habits.backoff.record(true);
                 }
             });

@@ -17,7 +17,7 @@ use std::time::Duration;
 use super::core::StreamCore;
 use super::task::Task;
 use crate::driver::Queue;
-use crate::sync::{Alarm, Cursor, Disposal, LOOM, Stamp, Worker};
+use crate::sync::{Alarm, Cursor, Disposal, LOOM, Reading, Stamp, Worker};
 
 /// The most tasks that are started before those in flight are sent off and looked at.
 const STARTS_PER_FLUSH: usize = 32;
@@ -41,7 +41,7 @@ pub(super) struct Engine {
     held_back: bool,
     /// A lost device still has the tasks in flight.
     given_up: bool,
-    last_finish: Stamp,
+    last_finish: Reading,
     /// Made for the first task that needs it.
     queue: Option<Disposal<Box<dyn Queue>>>,
     wait: Option<gate::Wait>,
@@ -78,7 +78,7 @@ impl Engine {
             swollen: false,
             held_back: false,
             given_up: false,
-            last_finish: Stamp::default(),
+            last_finish: Reading::default(),
             queue: None,
             wait: None,
             alarms: None,
@@ -129,7 +129,7 @@ impl Engine {
         if LOOM || !turn.worker.has_rival() || !has_more() {
             return false;
         }
-        turn.worker.is_outranked() || self.last_finish >= turn.slice_ends
+        turn.worker.is_outranked() || self.last_finish.at >= turn.slice_ends
     }
 
     fn alarms(&mut self) -> &mut Alarms {

@@ -112,10 +112,11 @@ impl Engine {
         };
 
         let (track, sequence) = (&turn.stream.track, task.outcome.sequence);
-        self.last_finish = Stamp::now();
-        task.outcome.set_finished(device_times.map_or(self.last_finish, |(_, end)| end));
+        let roughly = task.in_burst && trace.is_none();
+        let now = if roughly { self.last_finish.renew_if_stale() } else { self.last_finish.renew() };
+        task.outcome.set_finished(device_times.map_or(now, |(_, end)| end));
         if let Some(trace) = trace {
-            trace.finish(&task.outcome, &result, self.last_finish, device_times);
+            trace.finish(&task.outcome, &result, now, device_times);
         }
         self.oldest.pass(task.node());
         track.retired.advance(sequence);

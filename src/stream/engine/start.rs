@@ -26,6 +26,9 @@ impl Engine {
             return false;
         }
 
+        if task.in_burst {
+            task.node().prefetch_next();
+        }
         let may_overlap =
             turn.stream.track.board.is_some() && matches!(task.route, Route::Queue | Route::Wait);
         let issued = match if may_overlap { self.overlap(&mut task, turn) } else { Overlap::No } {
@@ -134,11 +137,10 @@ impl Engine {
                 worker: turn.worker,
             };
             let args = extras.as_ref().filter(|_| has_extras).map(|extras| &extras.args);
-            let command =
-                work.get_mut().map_or(Ok(driver::Command::Nothing), |work| work.command(args));
+            let Some(work) = work.get_mut() else { return Issued::Done(Ok(())) };
             // SAFETY: the task owns what the command names, and keeps it until it retires. The
             // gates, or the queue's own order, keep conflicting tasks apart.
-            unsafe { queue.issue(&order, command.unwrap_or_else(driver::Command::Refused)) }
+            unsafe { queue.issue(&order, work.command(args)) }
         });
         // Someone may be waiting for this task alone, or for the stream up to here.
         let awaited = || {

@@ -135,7 +135,8 @@ impl Drop for Held {
 }
 
 fn held(data: &Data) -> Counted<dyn Send + Sync> {
-    Counted::new(Held(data.clone())).unsize(|held| held as _)
+    // SAFETY: the closure only coerces.
+    unsafe { Counted::new(Held(data.clone())).coerce(|held| held) }
 }
 
 #[test]
