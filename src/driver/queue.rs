@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Block, Fence, Launch, NativeHandles, Region};
 use crate::error::{Error, Result};
-use crate::sync::{Stamp, Verdict, Worker};
+use crate::sync::{Patience, Stamp, Verdict, Worker};
 
 /// A closure kernel with its arguments bound.
 pub(crate) trait BlockFn: Sync {
@@ -58,6 +58,8 @@ pub(crate) struct Order<'a> {
     pub footprint: usize,
     /// Its times on the device are wanted.
     pub timed: bool,
+    /// How its context waits.
+    pub patience: Patience,
     pub worker: &'a Worker<'a>,
 }
 

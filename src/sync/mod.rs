@@ -26,7 +26,7 @@ pub use run_state::RunState;
 pub(crate) use shim::thread_local;
 pub use shim::{Condvar, LOOM, Mutex, MutexGuard, UnsafeCell, atomic, catch_panic};
 pub use slot::{Erase, Slot};
-pub use spin::{Eagerness, LastCore, Patience, burst, spin_until};
+pub use spin::{Eagerness, LastCore, Patience, burst, current_core, spin_until};
 pub use timeline::{Timeline, WaitKey};
 pub use timer::{Alarm, Timer};
 pub use verdict::{Decision, Verdict};

@@ -56,7 +56,7 @@ impl LastCore {
 
 /// The core that this thread runs on, from 1, where the system tells cheaply.
 #[inline]
-fn current_core() -> Option<u32> {
+pub fn current_core() -> Option<u32> {
     #[cfg(all(target_os = "linux", not(kernstream_loom), not(miri)))]
     // SAFETY: it takes no argument and touches no memory of ours.
     return u32::try_from(unsafe { libc::sched_getcpu() }).ok().map(|core| core + 1);

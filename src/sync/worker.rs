@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::pool::Shared;
 use super::spin::Backoff;
-use super::{Job, LOOM, Lane, Patience, spin_until};
+use super::{Job, LOOM, Lane, Patience, Stamp, spin_until};
 
 pub struct Worker<'a> {
     pool: &'a Arc<Shared>,
@@ -17,12 +17,13 @@ pub struct Worker<'a> {
     /// Whether the running job is one of those: ping-pong, and not a crowd.
     familiar: Cell<bool>,
     backoff: Backoff,
+    standing_by: Backoff,
 }
 
 impl<'a> Worker<'a> {
     pub(super) fn new(pool: &'a Arc<Shared>) -> Self {
-        let (recent, familiar, backoff) = Default::default();
-        Self { pool, nested: false, lane: Cell::new(Lane(0)), recent, familiar, backoff }
+        let (recent, familiar, backoff, standing_by) = Default::default();
+        Self { pool, nested: false, lane: Cell::new(Lane(0)), recent, familiar, backoff, standing_by }
     }
 
     pub(super) fn nested(pool: &'a Arc<Shared>) -> Self {
@@ -65,6 +66,17 @@ impl<'a> Worker<'a> {
     pub fn give_way(&self) {
         if self.is_outranked() {
             self.pool.run_nested(self.lane.get().0 + 1);
+        }
+    }
+
+    /// Stays awake for up to `limit` until a job comes, but lets any other thread have the core.
+    /// Nobody counts on it: a job that comes meanwhile still wakes a sleeper.
+    pub fn stand_by(&self, patience: Patience, limit: Duration) {
+        if !LOOM && patience != Patience::None && !self.nested && self.standing_by.allows() {
+            let start = Stamp::now();
+            spin_until(limit, true, || self.pool.has_jobs(0));
+            // A thread that took the core may have kept it for long.
+            self.standing_by.record(Stamp::now().since(start) < limit);
         }
     }
 

@@ -1,6 +1,7 @@
 //! The built-in device: kernels run on the runtime's own workers, in host memory.
 
 mod bulk;
+mod claims;
 mod device;
 mod memory;
 #[cfg(feature = "modules")]

@@ -4,29 +4,30 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use super::claims::Claims;
 use super::plan::Plan;
 use crate::error::{Error, Result};
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::sync::{Job, Mutex, Padded, Stamp, Worker};
+use crate::sync::atomic::AtomicBool;
+use crate::sync::{Job, Mutex, Patience, Stamp, Worker};
 
-/// Each worker claims about this many times, so that uneven blocks even out.
-const CLAIMS_PER_WORKER: u64 = 16;
+/// How long a helper stays awake for the stream's next task.
+const STAND_BY: Duration = Duration::from_micros(50);
 
 /// One per stream, reused for each of its tasks.
-#[derive(Default)]
 pub(super) struct Team {
-    /// The first block that nobody has claimed. It is reset only while there are no members.
-    unclaimed: Padded<AtomicU64>,
+    /// Reset only while there are no members.
+    claims: Claims,
     /// Whether there are members, for a stream that spins instead of taking the lock.
     busy: AtomicBool,
     state: Mutex<State>,
+    patience: Patience,
 }
 
 #[derive(Default)]
 struct State {
-    /// Present while there may be blocks to claim. Only a member may use it.
-    plan: Option<Plan<'static>>,
+    /// With its first block to share, while any may be unclaimed. Only a member may use it.
+    plan: Option<(Plan<'static>, u32)>,
     members: usize,
     /// How many times this team stands in the pool's queue. An invitation that comes too late
     /// for one task serves the next.
@@ -36,6 +37,11 @@ struct State {
 }
 
 impl Team {
+    pub fn new(workers: usize, patience: Patience) -> Arc<Self> {
+        let (busy, state) = Default::default();
+        Arc::new(Self { claims: Claims::new(workers), busy, state, patience })
+    }
+
     /// Runs the blocks from `first` on with whoever else is free. Returns when none is left to
     /// claim, with the time that a block took this worker, if it got one.
     ///
@@ -51,9 +57,9 @@ impl Team {
         let plan = unsafe { std::mem::transmute::<Plan<'_>, Plan<'static>>(plan) };
         let helpers = worker.pool_size().min((plan.blocks - first) as usize) - 1;
         let mut state = self.state.lock();
-        self.unclaimed.store(first.into(), Relaxed);
+        self.claims.reset();
         self.busy.store(true, Relaxed);
-        state.plan = Some(plan);
+        state.plan = Some((plan, first));
         state.members = 1;
         let missing = helpers.saturating_sub(state.invitations);
         state.invitations += missing;
@@ -62,27 +68,21 @@ impl Team {
             worker.submit(Arc::clone(self) as _);
         }
         let started = Stamp::now();
-        let ran = self.serve(plan, worker);
-        Stamp::now().since(started).checked_div(ran as u32)
+        let ran = self.serve(plan, first, worker);
+        Stamp::now().since(started).checked_div(ran)
     }
 
     /// The caller has counted itself as a member. Returns how many blocks it ran.
-    fn serve(&self, plan: Plan<'_>, worker: &Worker<'_>) -> u64 {
-        let total = u64::from(plan.blocks);
-        let grain = (total / (worker.pool_size() as u64 * CLAIMS_PER_WORKER)).max(1);
-        let (mut ran, mut result) = (0, Ok(()));
+    fn serve(&self, plan: Plan<'_>, first: u32, worker: &Worker<'_>) -> u32 {
+        let (mut claims, mut ran, mut result) = (self.claims.of(first..plan.blocks), 0, Ok(()));
         while result.is_ok() && !plan.verdict.is_abandoned() {
-            let start = self.unclaimed.fetch_add(grain, Relaxed);
-            if start >= total {
-                break;
-            }
-            let end = total.min(start + grain);
+            let Some(blocks) = claims.next() else { break };
+            ran += blocks.end - blocks.start;
             // SAFETY: the task waits for its members, and the claim is this worker's alone.
-            result = unsafe { plan.run(start as u32..end as u32, worker) };
-            ran += end - start;
+            result = unsafe { plan.run(blocks, worker) };
         }
         if result.is_err() {
-            self.unclaimed.fetch_add(total, Relaxed);
+            self.claims.withdraw();
         }
 
         let mut state = self.state.lock();
@@ -124,10 +124,13 @@ impl Job for Team {
     fn run(self: Arc<Self>, worker: &Worker<'_>) -> Option<Arc<dyn Job>> {
         let mut state = self.state.lock();
         state.invitations -= 1;
-        let plan = state.plan?;
-        state.members += 1;
+        let plan = state.plan;
+        state.members += usize::from(plan.is_some());
         drop(state);
-        self.serve(plan, worker);
+        if let Some((plan, first)) = plan {
+            self.serve(plan, first, worker);
+        }
+        worker.stand_by(self.patience, STAND_BY);
         None
     }
 }

@@ -134,6 +134,7 @@ impl Engine {
                 verdict: &outcome.verdict,
                 footprint: accesses.iter().map(Access::len).sum(),
                 timed: on_hardware && (traced || outcome.is(TaskKind::Record)),
+                patience: turn.stream.track.scope.patience,
                 worker: turn.worker,
             };
             let args = extras.as_ref().filter(|_| has_extras).map(|extras| &extras.args);
