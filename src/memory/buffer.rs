@@ -87,7 +87,8 @@ impl<T: Pod, P> Buffer<T, P> {
     }
 
     pub(crate) fn new(storage: Storage, bytes: usize, retain: Retain) -> Self {
-        let core = BufferCore { storage: Counted::new(storage), tracker: Tracker::default(), retain };
+        let core =
+            BufferCore { storage: Counted::new(storage), tracker: Tracker::default(), retain };
         Self { core, offset: 0, bytes, marker: PhantomData }
     }
 

@@ -134,7 +134,8 @@ impl Stream {
                 .then_some((source, target))
                 .ok_or_else(|| Error::invalid_argument("the two ranges overlap"))
         });
-        let (source, target) = ends.map_err(|error| self.core.refusal(origin.clone(), error)).noted()?;
+        let (source, target) =
+            ends.map_err(|error| self.core.refusal(origin.clone(), error)).noted()?;
         self.copy_claims(origin, source, target)
     }
 

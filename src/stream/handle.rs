@@ -11,6 +11,7 @@ use super::task::{Route, Work};
 use super::{Completion, Domain, FailureMode, StreamConfig, trace};
 use crate::error::{Error, ErrorKind, Noted, Result, TaskKind};
 use crate::event::{Channel, Cover, Event, Join, Origin, Reach, Retain, Waiter};
+use crate::sync::unsize;
 
 /// An ordered queue of tasks on one context. Clones share it.
 ///
@@ -118,7 +119,7 @@ impl Stream {
                 return Ok(Event::resolved(Arc::clone(track), cover.through(), result));
             }
             match self.core.enqueue(Submission::new(origin.clone(), Route::Queue), Record(cover)) {
-                Ok(task) => return Ok(Event(crate::sync::unsize!(task))),
+                Ok(task) => return Ok(Event(unsize!(task))),
                 Err(error) if error.kind() == ErrorKind::Stopped => {}
                 Err(error) => return Err(error).noted(),
             }

@@ -40,7 +40,13 @@ impl StreamCore {
     }
 
     #[cold]
-    fn refuse(&self, name: Name, kind: TaskKind, location: &'static Location<'_>, error: Error) -> Error {
+    fn refuse(
+        &self,
+        name: Name,
+        kind: TaskKind,
+        location: &'static Location<'_>,
+        error: Error,
+    ) -> Error {
         let origin = Origin { name, kind, location };
         let error = self.track.scope.check_open().err().unwrap_or(error);
         error.in_task(|| origin.info(&self.track, None))

@@ -23,7 +23,15 @@ pub struct Worker<'a> {
 impl<'a> Worker<'a> {
     pub(super) fn new(pool: &'a Arc<Shared>) -> Self {
         let (recent, familiar, backoff, standing_by) = Default::default();
-        Self { pool, nested: false, lane: Cell::new(Lane(0)), recent, familiar, backoff, standing_by }
+        Self {
+            pool,
+            nested: false,
+            lane: Cell::new(Lane(0)),
+            recent,
+            familiar,
+            backoff,
+            standing_by,
+        }
     }
 
     pub(super) fn nested(pool: &'a Arc<Shared>) -> Self {

@@ -60,9 +60,8 @@ fn nanos_to_ask() -> f64 {
 fn listeners(window: usize) -> Results {
     let mut contest = Contest::new(Executor::CurrentThread, Load { window, ..Load::default() });
     let context = contest.open_cpu();
-    let launcher = |contest: &Contest| {
-        [contest.launcher(&context, context.stream().unwrap(), Job::NO_OP)]
-    };
+    let launcher =
+        |contest: &Contest| [contest.launcher(&context, context.stream().unwrap(), Job::NO_OP)];
     contest.enter("no subscriber", launcher(&contest));
     let mut listen = |name, capture: fn() -> Option<Capture>| {
         let tokio = Arc::clone(&contest.tokio);

@@ -31,7 +31,9 @@ impl Claims {
 
     /// Leaves nothing to claim.
     pub fn withdraw(&self) {
-        self.taken.iter().for_each(|taken| drop(taken.fetch_add(u32::MAX.into(), Relaxed)));
+        for taken in &self.taken {
+            taken.fetch_add(u32::MAX.into(), Relaxed);
+        }
     }
 
     /// Claims parts of `blocks`, which is the same for every worker, until none is left.

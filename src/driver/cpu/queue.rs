@@ -90,7 +90,8 @@ impl CpuQueue {
             }
         }
 
-        let team = self.team.get_or_insert_with(|| Team::new(order.worker.pool_size(), order.patience));
+        let team =
+            self.team.get_or_insert_with(|| Team::new(order.worker.pool_size(), order.patience));
         // SAFETY: the caller's promise, which lasts until `poll` has the team's result.
         let per_block = unsafe { team.lead(plan, done, order.worker) };
         let short =

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::claims::Claims;
 use super::plan::Plan;
 use crate::error::{Error, Result};
-use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Job, Mutex, Patience, Stamp, Worker};
 
 /// How long a helper stays awake for the stream's next task.

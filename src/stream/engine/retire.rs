@@ -113,7 +113,8 @@ impl Engine {
 
         let (track, sequence) = (&turn.stream.track, task.outcome.sequence);
         let roughly = task.in_burst && trace.is_none();
-        let now = if roughly { self.last_finish.renew_if_stale() } else { self.last_finish.renew() };
+        let now =
+            if roughly { self.last_finish.renew_if_stale() } else { self.last_finish.renew() };
         task.outcome.set_finished(device_times.map_or(now, |(_, end)| end));
         if let Some(trace) = trace {
             trace.finish(&task.outcome, &result, now, device_times);

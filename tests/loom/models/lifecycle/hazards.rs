@@ -1,7 +1,7 @@
 //! Buffers order themselves. A checked cell stands for each buffer's bytes.
 
 use kernstream_loom::ErrorKind::{DependencyFailed, TaskFailed};
-use kernstream_loom::{Completion, DeviceBuffer, FailureMode, Stream};
+use kernstream_loom::{Completion, DeviceBuffer, Event, FailureMode, Stream};
 
 use crate::support::*;
 
@@ -104,5 +104,56 @@ fn the_host_reads_a_pinned_buffer_only_after_its_writer() {
         stream.launch_fn(1, &mut pinned, move |_, bytes| (push(), bytes[0] = 7).0).unwrap();
         let _race = explore();
         assert_eq!((block_on(pinned.read()).unwrap(), data.get()), (&[7][..], 1));
+    });
+}
+
+#[test]
+fn a_write_waits_for_a_read_that_was_repeated_beside_another_streams_read() {
+    bounded(2, || {
+        let rig = Rig::new(1);
+        let (streams, mut buffer) = ([(); 3].map(|()| rig.stream()), Shadowed::new(&rig));
+        let (signal, held) = Event::manual();
+        block_on(buffer.expect(&streams[0], 0)).unwrap();
+        streams[0].wait(&held).unwrap();
+        let racing = explore();
+        let reads = race(|| buffer.expect(&streams[0], 0), || buffer.expect(&streams[1], 0));
+        drop(racing);
+        let write = buffer.write(&streams[2], 1);
+        assert_eq!(outcome(reads.1), Ok(()));
+        block_on(streams[1].run(|| {})).unwrap();
+        assert!(!write.is_done());
+        signal.complete();
+        assert_eq!((outcome(reads.0), outcome(write)), (Ok(()), Ok(())));
+    });
+}
+
+#[test]
+fn a_repeated_write_waits_for_a_read_that_came_between() {
+    bounded(2, || {
+        let rig = Rig::new(2);
+        let (own, other, mut buffer) = (rig.stream(), rig.stream(), Shadowed::new(&rig));
+        block_on(buffer.write(&own, 1)).unwrap();
+        let read = buffer.expect(&other, 1);
+        let _race = explore();
+        assert_eq!((outcome(buffer.write(&own, 2)), outcome(read)), (Ok(()), Ok(())));
+    });
+}
+
+#[test]
+fn the_next_user_waits_for_both_of_two_writes_to_halves_on_two_streams() {
+    bounded(2, || {
+        let rig = Rig::new(1);
+        let (streams, mut buffer) = ([(); 3].map(|()| rig.stream()), rig.buffer(2));
+        let (signal, held) = Event::manual();
+        block_on(streams[0].fill(&mut buffer, 0).unwrap()).unwrap();
+        streams[0].wait(&held).unwrap();
+        let (left, right) = buffer.split_at_mut(1).unwrap();
+        let racing = explore();
+        race(|| streams[0].fill(left, 1).unwrap(), || streams[1].fill(right, 2).unwrap());
+        drop(racing);
+        let read = streams[2].download(&buffer).unwrap();
+        block_on(rig.stream().run(|| {})).unwrap();
+        signal.complete();
+        assert_eq!(block_on(read).unwrap(), [1, 2]);
     });
 }

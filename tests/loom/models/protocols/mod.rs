@@ -1,5 +1,6 @@
 //! Each protocol of `src/sync` by itself, where no neighbour's lock can hide a weak ordering.
 
+mod counted;
 mod pool;
 mod queue;
 mod run_state;
