@@ -81,8 +81,14 @@ fn a_destructor_that_panics_after_a_cancel_takes_no_worker() {
         let [first, second, third] = bombs;
         let tasks = [
             stream.launch_fn(1, (), move |_, ()| _ = std::hint::black_box(&first))?,
-            stream.host_fn(move || Ok(drop(second)))?,
-            stream.host_task(async move { Ok(drop(third)) })?,
+            stream.host_fn(move || {
+                drop(second);
+                Ok(())
+            })?,
+            stream.host_task(async move {
+                drop(third);
+                Ok(())
+            })?,
         ];
         stream.abort();
         for task in tasks {
@@ -156,7 +162,10 @@ fn wakers_and_destructors_may_call_the_runtime() {
         stream.set_failure_mode(FailureMode::StopContext);
         let (hold, meddler) = (stall(stream)?, OnDrop(meddle.clone()));
         let mut fails = stream.launch_fn(1, (), |block, ()| block.fail("as planned"))?;
-        stream.host_fn(move || Ok(drop(meddler)))?;
+        stream.host_fn(move || {
+            drop(meddler);
+            Ok(())
+        })?;
         register(&mut fails, meddle);
         hold.release();
         assert_eq!([is_done.recv().await, is_done.recv().await], [Some(true); 2]);

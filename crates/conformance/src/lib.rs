@@ -12,6 +12,8 @@
 //! # Ok::<(), kernstream::Error>(())
 //! ```
 
+#![allow(clippy::needless_borrows_for_generic_args, reason = "a borrowed view must work too")]
+
 #[macro_use]
 mod check;
 

@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_panic_is_a_failed_case_with_its_message() {
-        let outcome = guarded(HANG_GUARD, || panic!("{} went wrong", 7.to_string()));
+        let outcome = guarded(HANG_GUARD, || panic!("{} went wrong", std::hint::black_box(7)));
         assert_eq!(outcome, Some(Outcome::Failed("panicked: 7 went wrong".into())));
     }
 

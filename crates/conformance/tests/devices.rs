@@ -11,7 +11,7 @@ use kernstream_conformance::{Options, Outcome, Report, run};
 
 /// Goes past the test harness's capture, so that a plain `cargo test` shows it.
 fn tell(line: String) {
-    writeln!(std::io::stderr(), "conformance: {line}").unwrap();
+    writeln!(std::io::stderr().lock(), "conformance: {line}").unwrap();
 }
 
 /// The words of `required` that match none of `devices`.

@@ -69,7 +69,7 @@ impl Engine {
         let loss = domain.life.loss()?;
         task.body(|body| body.work.leak());
         let _ = task.each_buffer(|storage, _| {
-            let _: () = storage.leak(&loss);
+            storage.leak(&loss);
             Ok(())
         });
         Some(Finished { result: Err(loss), times: None })
@@ -104,7 +104,7 @@ impl Engine {
         let result = match result {
             Ok(()) if task.outcome.verdict.decide(Decision::Succeeded) => {
                 task.each_buffer(|storage, access| {
-                    let _: () = storage.clear_marks(access.written());
+                    storage.clear_marks(access.written());
                     Ok(())
                 })
             }
@@ -140,7 +140,7 @@ impl Engine {
         let error = task.outcome.error();
         if task.mode.effect(error.kind()).marks_outputs {
             let _ = task.each_buffer(|storage, access| {
-                let _: () = storage.mark(access.written(), &error);
+                storage.mark(access.written(), &error);
                 Ok(())
             });
         }

@@ -60,7 +60,12 @@ async fn it_joins_the_threads_that_ran_user_code(rig: &Rig) -> Checked {
 
     let (_, stream) = rig.open().await?;
     let threads = Arc::new(());
-    let enrol = |token: Arc<()>| move || Ok(UNTIL_EXIT.with_borrow_mut(|held| held.push(token)));
+    let enrol = |token: Arc<()>| {
+        move || {
+            UNTIL_EXIT.with_borrow_mut(|held| held.push(token));
+            Ok(())
+        }
+    };
     let (on_host, on_device) = (enrol(threads.clone()), enrol(threads.clone()));
     stream.host_fn(on_host)?.await?;
     // SAFETY: the closure enqueues nothing and touches no device memory.

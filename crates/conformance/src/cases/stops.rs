@@ -48,7 +48,10 @@ async fn resume_replays_nothing_and_clears_no_mark(rig: &Rig) -> Checked {
     fail_using!(stream, (&mut x,), "root")?;
     let (running, stopped) = (std::sync::Arc::new(()), stream.fill(&mut y, 2)?);
     let witness = running.clone();
-    let function = stream.host_fn(move || Ok(std::mem::forget(witness)))?;
+    let function = stream.host_fn(move || {
+        std::mem::forget(witness);
+        Ok(())
+    })?;
     signal.complete();
     fails(stopped.await, Stopped)?;
     fails(function.await, Stopped)?;
