@@ -127,10 +127,17 @@ impl Outcome {
     /// As `is_resolved`, for a user, who may act on a failure at once.
     pub fn is_done(&self) -> bool {
         let resolved = self.is_resolved();
-        if resolved && !self.verdict.is(Decision::Succeeded) {
-            self.track.scope.settle();
+        if resolved {
+            self.settle();
         }
         resolved
+    }
+
+    /// Before a user learns that the task is decided: if it failed, its stop must be in place.
+    pub fn settle(&self) {
+        if !self.verdict.is(Decision::Succeeded) {
+            self.track.scope.settle();
+        }
     }
 
     #[inline]

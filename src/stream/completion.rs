@@ -61,6 +61,8 @@ impl<T> Completion<T> {
         if cancelled {
             outcome.track.wake_at(outcome.sequence);
             task.stream.upgrade().inspect(|stream| stream.schedule());
+        } else {
+            outcome.settle();
         }
         cancelled
     }

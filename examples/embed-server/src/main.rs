@@ -86,9 +86,10 @@ async fn serve(options: Options, profiler: Profiler) -> Result<()> {
     let model = Arc::new(Model::load(&folder)?);
     let tokenizer = Tokenizer::load(&folder, &model.config, options.max_tokens, options.truncate)?;
     let service = Service::new(device, model, options.settings);
+    // Before any compiler runs: PoCL's would pass a signal on to the default action, and not to us.
+    let signal = stop_signal()?;
     let session = service.open().await.context("loading the model onto the device")?;
 
-    let signal = stop_signal()?;
     println!("listening on http://{}", listener.local_addr()?);
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let router = http::router(Arc::clone(&service), tokenizer, name, profiler, limits);

@@ -154,3 +154,14 @@ fn a_stream_that_is_resumed_by_whoever_sees_the_failure_stays_open() {
         assert_eq!((fate(stream.try_run(|| ())), outcome(stream.synchronize())), (Ran, Ok(())));
     });
 }
+
+#[test]
+fn a_cancel_that_comes_after_the_failure_finds_the_stream_stopped() {
+    bounded(2, || {
+        let rig = Rig::new(1);
+        let (stream, _buffer, task) = failing(&rig, StopStream);
+        let _race = explore();
+        (task.cancel(), fate(stream.try_run(|| {})))
+    })
+    .ends_in([(true, Ran), (false, Refused(Stopped))]);
+}
