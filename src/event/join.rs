@@ -87,6 +87,8 @@ impl Drop for Cover {
 pub struct Join {
     subject: Subject,
     waiter: Waiter,
+    /// A stop ends with its stream or context, so that is kept until the join has reported.
+    owner: Option<Arc<dyn Send + Sync>>,
 }
 
 enum Subject {
@@ -97,7 +99,12 @@ enum Subject {
 
 impl Join {
     fn new(subject: Subject) -> Self {
-        Self { subject, waiter: Waiter::default() }
+        Self { subject, waiter: Waiter::default(), owner: None }
+    }
+
+    pub(crate) fn keeping(mut self, owner: Arc<dyn Send + Sync>) -> Self {
+        self.owner = Some(owner);
+        self
     }
 
     pub(crate) fn of(covers: impl IntoIterator<Item = Cover>, channel: Channel) -> Self {
@@ -151,7 +158,7 @@ impl Future for Join {
             }
         };
         this.leave();
-        this.subject = Subject::Resolved(result.clone());
+        (this.subject, this.owner) = (Subject::Resolved(result.clone()), None);
         Poll::Ready(result.noted())
     }
 }

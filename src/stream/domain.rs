@@ -78,9 +78,9 @@ impl Domain {
         self.streams.lock().values().filter_map(Weak::upgrade).collect()
     }
 
-    pub fn join(&self) -> Join {
+    pub fn join(self: &Arc<Self>) -> Join {
         // Asked second, since the roster leaves out what has ended.
-        let join = self.roster.join();
+        let join = self.roster.join().keeping(Arc::clone(self) as _);
         self.scope.check_alive().map_or_else(Join::refused, |()| join)
     }
 

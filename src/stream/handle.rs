@@ -129,7 +129,10 @@ impl Stream {
     /// Waits for everything submitted so far, and reports its first failure. See [`Join`].
     pub fn synchronize(&self) -> Join {
         let track = &self.core.track;
-        let join = |()| Join::of(Cover::for_join(track, Channel::Stream), Channel::Stream);
+        let join = |()| {
+            let cover = Cover::for_join(track, Channel::Stream);
+            Join::of(cover, Channel::Stream).keeping(Arc::clone(&self.core) as _)
+        };
         track.scope.check_alive().map_or_else(Join::refused, join)
     }
 

@@ -128,3 +128,31 @@ async fn a_device_join_finds_the_one_failure_among_many_contexts_that_are_gone()
     assert_eq!(culprit(&fails(device.synchronize().await, TaskFailed)), "gone");
     device.synchronize().await
 }
+
+#[tokio::test]
+async fn a_join_of_a_stopped_stream_fails_though_the_stream_is_dropped() -> Result<()> {
+    for mode in [StopStream, StopContext] {
+        let (context, _) = open().await?;
+        let stream = stream_in(&context, mode)?;
+        fail(&stream, "cause")?;
+        fails(stream.synchronize().await, TaskFailed);
+        let bystander = context.stream()?;
+        let (own, other) = (stream.synchronize(), bystander.synchronize());
+        drop((stream, bystander));
+        assert_eq!(culprit(&fails(own.await, TaskFailed)), "cause");
+        assert_eq!(other.await.is_err(), mode == StopContext);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_join_of_a_stopped_context_fails_though_the_context_is_dropped() -> Result<()> {
+    let (context, stream) = open().await?;
+    stream.set_failure_mode(StopContext);
+    fail(&stream, "cause")?;
+    fails(context.synchronize().await, TaskFailed);
+    let join = context.synchronize();
+    drop((stream, context));
+    assert_eq!(culprit(&fails(join.await, TaskFailed)), "cause");
+    Ok(())
+}
