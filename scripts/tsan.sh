@@ -14,6 +14,8 @@ if [ ! -d "$(rustc --print sysroot)/lib/rustlib/src/rust/library" ]; then
 fi
 
 export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread TSAN_OPTIONS=allocator_may_return_null=1
+# One test exits without a shutdown, on purpose.
+TSAN_OPTIONS+=:report_thread_leaks=0
 # OpenCL implementations are not built with it either.
 export KERNSTREAM_OPENCL_LIBRARY=none
 cargo test -Zbuild-std --target "$(rustc -vV | sed -n 's/^host: //p')" --target-dir target/tsan \
