@@ -8,9 +8,16 @@ use pulp::Arch;
 /// Rows are a multiple of this long.
 pub const LANES: usize = 16;
 
+/// The bound matters: any other kind of closure is called through a shim that is not inlined, and
+/// so is built for the baseline processor, where `mul_add` is a library call.
+#[inline(always)]
+fn dispatch(body: impl FnOnce()) {
+    Arch::new().dispatch(body);
+}
+
 macro_rules! vectorised {
     ($body:expr) => {
-        Arch::new().dispatch(
+        dispatch(
             #[inline(always)]
             || $body,
         )
