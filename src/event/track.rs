@@ -85,6 +85,11 @@ pub(crate) struct Point {
 
 impl Point {
     #[inline]
+    pub fn unreached(track: &Arc<Track>, sequence: u64) -> Option<Self> {
+        (!track.retired.has_reached(sequence)).then(|| Self { track: Arc::clone(track), sequence })
+    }
+
+    #[inline]
     pub fn is_reached(&self) -> bool {
         self.track.retired.has_reached(self.sequence)
     }

@@ -4,7 +4,6 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use smallvec::SmallVec;
 
 use super::tracker::Tracker;
 use super::{Chunks, ChunksMut, Claim, Mode, Storage, View, ViewMut};
@@ -61,8 +60,7 @@ pub(super) struct BufferCore {
 
 impl Drop for BufferCore {
     fn drop(&mut self) {
-        let pending: SmallVec<[_; 2]> = self.tracker.lock().conflicts(true).collect();
-        for point in pending {
+        for point in self.tracker.pending(true) {
             point.track.retired.hold(point.sequence, unsize!(self.storage.clone()));
         }
         Storage::remove_owner(&self.storage);

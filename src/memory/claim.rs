@@ -112,8 +112,11 @@ impl<'a> Claim<'a> {
         let Some(first) = claims.first() else { return };
         let same = claims.iter().take_while(|claim| ptr::eq(claim.core, first.core)).count();
         let (same, rest) = claims.split_at(same);
-        let mut tracker = first.core.tracker.lock();
-        tracker.record(track, sequence, same.iter().any(|claim| claim.mode.writes()), hazards);
+        let repeated = same.iter().all(|claim| claim.repeat(track.label.id, sequence));
+        let mut tracker = (!repeated).then(|| first.core.tracker.lock());
+        if let Some(tracker) = &mut tracker {
+            tracker.record(track, sequence, same.iter().any(|claim| claim.mode.writes()), hazards);
+        }
         Self::record_sorted(rest, track, sequence, hazards);
     }
 }

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::ptr;
 
 use bytemuck::Pod;
-use smallvec::SmallVec;
 
 use super::{Claim, HostBuffer, Mode};
 use crate::error::{Error, Noted, Result};
@@ -65,9 +64,7 @@ impl Drop for Wait {
 
 async fn acquire(claim: Claim<'_>) -> Result<*mut u8> {
     let storage = claim.storage();
-    let conflicts: SmallVec<[Point; 2]> =
-        claim.core.tracker.lock().conflicts(claim.mode.writes()).collect();
-    for point in conflicts {
+    for point in claim.core.tracker.pending(claim.mode.writes()) {
         let Wait(Point { track, sequence }, waiter) = &mut Wait(point, Waiter::default());
         poll_fn(|cx| waiter.poll(track, *sequence, cx, || storage.scope.check_alive().is_err()))
             .await;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::event::{Point, Track};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -35,18 +37,13 @@ struct Users {
     first_reader: Option<Arc<Track>>,
     /// Each further stream's last read, sorted by stream.
     readers: Vec<Point>,
-    /// Retired readers are swept out when there are this many, so history costs nothing.
-    sweep_at: usize,
+    /// Retired readers are swept out after this many more reads, so history costs nothing.
+    sweep_in: usize,
 }
 
 impl Seat {
     fn give(&self, stream: u64) {
         self.holder.store(stream, Relaxed);
-    }
-
-    fn last_use(&self, user: &Option<Arc<Track>>) -> Option<Point> {
-        let (track, sequence) = (user.as_ref()?, self.sequence.load(Relaxed));
-        (!track.retired.has_reached(sequence)).then(|| Point { track: Arc::clone(track), sequence })
     }
 
     fn copy(&self) -> Self {
@@ -69,6 +66,14 @@ impl Tracker {
 
     pub fn lock(&self) -> Locked<'_> {
         Locked { tracker: self, users: self.users.lock() }
+    }
+
+    /// The unretired tasks that a use would conflict with.
+    pub fn pending(&self, writes: bool) -> SmallVec<[Point; 2]> {
+        let mut pending = SmallVec::new();
+        let locked = self.lock();
+        locked.conflicts(writes, |user, sequence| pending.extend(Point::unreached(user, sequence)));
+        pending
     }
 
     /// The same history, for a part that is split off.
@@ -94,14 +99,20 @@ impl Locked<'_> {
         hazards: &mut Vec<Point>,
     ) {
         let is_own = |user: &Arc<Track>| Arc::ptr_eq(user, track);
-        hazards.extend(self.conflicts(writes).filter(|point| !is_own(&point.track)));
+        self.conflicts(writes, |user, sequence| {
+            if !is_own(user) {
+                hazards.extend(Point::unreached(user, sequence));
+            }
+        });
         let (Tracker { writing, reading, .. }, users) = (self.tracker, &mut *self.users);
         if writes {
             users.readers.clear();
             if users.first_reader.take_if(|reader| !is_own(reader)).is_some() {
                 reading.give(0);
             }
-            users.writer = Some(Arc::clone(track));
+            if !users.writer.as_ref().is_some_and(is_own) {
+                users.writer = Some(Arc::clone(track));
+            }
             writing.sequence.store(sequence, Relaxed);
             writing.give(track.label.id);
             return;
@@ -117,23 +128,24 @@ impl Locked<'_> {
         }
     }
 
-    /// The unretired tasks that a use would conflict with.
-    pub fn conflicts(&self, writes: bool) -> impl Iterator<Item = Point> {
+    /// Visits the last tasks that a use would conflict with.
+    #[inline]
+    fn conflicts(&self, writes: bool, mut visit: impl FnMut(&Arc<Track>, u64)) {
         let (Tracker { writing, reading, .. }, users) = (self.tracker, &*self.users);
-        let readers = writes.then(|| {
-            let others = users.readers.iter().filter(|reader| !reader.is_reached()).cloned();
-            reading.last_use(&users.first_reader).into_iter().chain(others)
-        });
-        writing.last_use(&users.writer).into_iter().chain(readers.into_iter().flatten())
+        users.writer.iter().for_each(|user| visit(user, writing.sequence.load(Relaxed)));
+        if writes {
+            users.first_reader.iter().for_each(|user| visit(user, reading.sequence.load(Relaxed)));
+            users.readers.iter().for_each(|reader| visit(&reader.track, reader.sequence));
+        }
     }
 }
 
 impl Users {
     fn add_reader(&mut self, track: &Arc<Track>, sequence: u64) {
-        if self.readers.len() >= self.sweep_at {
+        self.sweep_in = self.sweep_in.checked_sub(1).unwrap_or_else(|| {
             self.readers.retain(|reader| !reader.is_reached());
-            self.sweep_at = self.readers.len() * 2 + 8;
-        }
+            self.readers.len() + 64
+        });
         match self.readers.binary_search_by_key(&track.label.id, |reader| reader.track.label.id) {
             Ok(index) => self.readers[index].sequence = sequence,
             Err(index) => self.readers.insert(index, Point { track: Arc::clone(track), sequence }),

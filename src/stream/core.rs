@@ -11,7 +11,7 @@ use crate::driver::Priority;
 use crate::error::{Error, ErrorKind, Result, StreamLabel, TaskKind};
 use crate::event::{Failure, Reach, Track};
 use crate::sync::{
-    Decision, Job, Lane, Mutex, Padded, Producer, RunState, UnsafeCell, Worker, unique_id,
+    Decision, Job, Lane, Mutex, Padded, Producer, RunState, UnsafeCell, Worker, prefetch, unique_id,
 };
 
 pub(super) struct StreamCore {
@@ -158,6 +158,10 @@ impl Job for StreamCore {
         // returned itself from here; so no other thread is in this call.
         let can_rest = self.engine.with_mut(|engine| unsafe { &mut *engine }.run(&self, worker));
         if can_rest && self.run_state.try_idle() { None } else { Some(self) }
+    }
+
+    fn prefetch(&self) {
+        prefetch(Arc::as_ptr(&self.track));
     }
 }
 

@@ -21,6 +21,7 @@ pub use counted::Counted;
 pub(crate) use counted::unsize;
 pub use offload::Disposal;
 pub use pool::{Job, Lane, Pool};
+pub use prefetch::prefetch;
 pub use queue::{Cursor, Node, Producer};
 pub use run_state::RunState;
 pub(crate) use shim::thread_local;

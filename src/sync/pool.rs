@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::atomic::AtomicUsize;
 use super::atomic::Ordering::Relaxed;
+use super::prefetch::prefetch_bytes;
 use super::shim::{self, JoinHandle, MutexGuard};
 use super::{Condvar, LOOM, Mutex, Padded, Timeline, Worker};
 
@@ -23,6 +24,9 @@ pub struct Lane(pub u8);
 pub trait Job: Send + Sync {
     /// Returns itself to go to the back of its lane.
     fn run(self: Arc<Self>, worker: &Worker<'_>) -> Option<Arc<dyn Job>>;
+
+    /// It will run soon. This is called under the pool's lock.
+    fn prefetch(&self) {}
 }
 
 /// Dropping it lets the threads end, once they have run every job.
@@ -136,6 +140,9 @@ impl Shared {
             let Some(job) = jobs.pop_front() else { continue };
             if jobs.is_empty() {
                 self.signal.fetch_and(!(1 << lane), Relaxed);
+            } else if let Some(later) = jobs.get(2) {
+                prefetch_bytes(Arc::as_ptr(later).cast(), size_of_val(&**later));
+                jobs[0].prefetch();
             }
             self.rouse(state);
             return Ok((job, Lane(lane)));

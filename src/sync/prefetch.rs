@@ -1,14 +1,17 @@
-//! A task crosses between two cores twice. Asking for its cache lines early, and all at once,
-//! hides most of that.
+//! A task crosses between two cores twice, and one stream among thousands is in no cache. Asking
+//! for their lines early, and all at once, hides most of that.
 
 const LINE: usize = 64;
 
 /// Starts to bring `value` into this core's cache, for writing. It need not be valid.
 #[inline]
-pub(super) fn prefetch<T>(value: *const T) {
-    for offset in (0..size_of::<T>()).step_by(LINE) {
-        prefetch_line(value.cast::<u8>().wrapping_add(offset));
-    }
+pub fn prefetch<T>(value: *const T) {
+    prefetch_bytes(value.cast(), size_of::<T>());
+}
+
+#[inline]
+pub(super) fn prefetch_bytes(start: *const u8, len: usize) {
+    (0..len).step_by(LINE).for_each(|offset| prefetch_line(start.wrapping_add(offset)));
 }
 
 #[inline]

@@ -28,6 +28,12 @@ pub struct Node<T> {
 }
 
 impl<T> Node<T> {
+    /// Whether another has been pushed. Only a hint.
+    #[inline]
+    pub fn is_followed(&self) -> bool {
+        !LOOM && self.next.load(Relaxed) > parked()
+    }
+
     /// The consumer is about to be busy with this one.
     #[inline]
     pub fn prefetch_next(&self) {

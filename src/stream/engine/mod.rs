@@ -17,7 +17,7 @@ use std::time::Duration;
 use super::core::StreamCore;
 use super::task::Task;
 use crate::driver::Queue;
-use crate::sync::{Alarm, Cursor, Disposal, LOOM, Reading, Stamp, Worker};
+use crate::sync::{Alarm, Cursor, Disposal, LOOM, Node, Reading, Stamp, Worker, prefetch};
 
 /// The most tasks that are started before those in flight are sent off and looked at.
 const STARTS_PER_FLUSH: usize = 32;
@@ -89,7 +89,11 @@ impl Engine {
     /// turn. `stream` is the one that owns this engine.
     pub fn run(&mut self, stream: &Arc<StreamCore>, worker: &Worker<'_>) -> bool {
         stream.track.worker_core.update();
-        let slice_ends = if worker.has_rival() { Stamp::now().after(TIME_SLICE) } else { Stamp(0) };
+        let first = (!LOOM).then(|| self.peek_next()).flatten().map(|task| task.node());
+        first.inspect(|node| prefetch(*node));
+        let may_be_cut_short =
+            worker.has_rival() && (self.in_flight > 0 || first.is_some_and(Node::is_followed));
+        let slice_ends = if may_be_cut_short { Stamp::now().after(TIME_SLICE) } else { Stamp(0) };
         let turn = Turn { stream, worker, waker: Waker::from(Arc::clone(stream)), slice_ends };
         loop {
             if !self.work(&turn) {
