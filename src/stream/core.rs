@@ -157,7 +157,13 @@ impl Job for StreamCore {
         // SAFETY: the pool has the stream only after `schedule` found it idle, or after it
         // returned itself from here; so no other thread is in this call.
         let can_rest = self.engine.with_mut(|engine| unsafe { &mut *engine }.run(&self, worker));
-        if can_rest && self.run_state.try_idle() { None } else { Some(self) }
+        if !can_rest || !self.run_state.try_idle() {
+            return Some(self);
+        }
+        if worker.serves_a_crowd() && self.track.board.is_none() {
+            worker.stand_by(self.track.scope.patience);
+        }
+        None
     }
 
     fn prefetch(&self) {

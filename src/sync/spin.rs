@@ -104,6 +104,11 @@ impl Backoff {
         self.misses.set(misses);
         self.skips.set(SKIPS[usize::from(misses)]);
     }
+
+    /// After a spin that did harm: few enough are tried that a p99 does not see them.
+    pub fn abstain(&self) {
+        self.skips.set(u8::MAX);
+    }
 }
 
 /// What a thread that submits and awaits has been doing.

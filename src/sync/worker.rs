@@ -8,6 +8,11 @@ use super::pool::Shared;
 use super::spin::Backoff;
 use super::{Job, LOOM, Lane, Patience, Stamp, spin_until};
 
+const STAND_BY: Duration = Duration::from_micros(50);
+/// A thread that keeps an offered core this long has work of its own. Beside it, only a worker
+/// that sleeps gets the core back as soon as a job comes.
+const DISPLACED: Duration = Duration::from_micros(500);
+
 pub struct Worker<'a> {
     pool: &'a Arc<Shared>,
     nested: bool,
@@ -52,6 +57,12 @@ impl<'a> Worker<'a> {
         self.pool.max_threads
     }
 
+    /// Whether its last jobs were all different ones.
+    #[inline]
+    pub fn serves_a_crowd(&self) -> bool {
+        !self.familiar.get()
+    }
+
     /// Queues a job in the running job's lane.
     pub fn submit(&self, job: Arc<dyn Job>) {
         self.pool.submit(job, self.lane.get());
@@ -77,14 +88,17 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Stays awake for up to `limit` until a job comes, but lets any other thread have the core.
+    /// Stays awake for a moment until a job comes, but lets any other thread have the core.
     /// Nobody counts on it: a job that comes meanwhile still wakes a sleeper.
-    pub fn stand_by(&self, patience: Patience, limit: Duration) {
-        if !LOOM && patience != Patience::None && !self.nested && self.standing_by.allows() {
+    pub fn stand_by(&self, patience: Patience) {
+        let idle = !LOOM && !self.pool.has_jobs(0);
+        if idle && patience != Patience::None && !self.nested && self.standing_by.allows() {
             let start = Stamp::now();
-            spin_until(limit, true, || self.pool.has_jobs(0));
-            // A thread that took the core may have kept it for long.
-            self.standing_by.record(Stamp::now().since(start) < limit);
+            spin_until(STAND_BY, true, || self.pool.has_jobs(0));
+            match Stamp::now().since(start) {
+                waited if waited < DISPLACED => self.standing_by.record(waited < STAND_BY),
+                _ => self.standing_by.abstain(),
+            }
         }
     }
 

@@ -11,9 +11,6 @@ use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Job, Mutex, Patience, Stamp, Worker};
 
-/// How long a helper stays awake for the stream's next task.
-const STAND_BY: Duration = Duration::from_micros(50);
-
 /// One per stream, reused for each of its tasks.
 pub(super) struct Team {
     /// Reset only while there are no members.
@@ -130,7 +127,7 @@ impl Job for Team {
         if let Some((plan, first)) = plan {
             self.serve(plan, first, worker);
         }
-        worker.stand_by(self.patience, STAND_BY);
+        worker.stand_by(self.patience);
         None
     }
 }
