@@ -76,8 +76,6 @@ fn main() -> ExitCode {
 
 async fn serve(options: Options, profiler: Profiler) -> Result<()> {
     let Options { model: name, host, port, limits, .. } = options;
-    let runtime = Runtime::new();
-    let device = runtime.device(&options.device).await?;
     let listener = TcpListener::bind((host, port)).await;
     let listener = listener.with_context(|| format!("listening on {host}, port {port}"))?;
 
@@ -85,9 +83,10 @@ async fn serve(options: Options, profiler: Profiler) -> Result<()> {
     let folder = model::locate(&name)?;
     let model = Arc::new(Model::load(&folder)?);
     let tokenizer = Tokenizer::load(&folder, &model.config, options.max_tokens, options.truncate)?;
-    let service = Service::new(device, model, options.settings);
-    // Before any compiler runs: PoCL's would pass a signal on to the default action, and not to us.
+    // Before any driver loads: PoCL passes a signal on to whoever had it before.
     let signal = stop_signal()?;
+    let runtime = Runtime::new();
+    let service = Service::new(runtime.device(&options.device).await?, model, options.settings);
     let session = service.open().await.context("loading the model onto the device")?;
 
     println!("listening on http://{}", listener.local_addr()?);

@@ -1,6 +1,7 @@
-use std::alloc::{self, Layout};
+use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
+use super::pages;
 use crate::driver::{ALIGNMENT, Memory};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -24,7 +25,7 @@ impl HostMemory {
         // page, where `calloc` maps fresh ones.
         let layout = Layout::array::<u8>(bytes.saturating_add(ALIGNMENT)).map_err(|_| refused())?;
         // SAFETY: the size is not zero.
-        let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
+        let base = unsafe { pages::take_zeroed(layout) }.ok_or_else(refused)?;
         // SAFETY: the offset is less than the `ALIGNMENT` bytes that were added.
         let aligned = unsafe { base.add(base.addr().get().wrapping_neg() % ALIGNMENT) };
         Ok(Self { base, layout, aligned })
@@ -34,7 +35,7 @@ impl HostMemory {
 impl Drop for HostMemory {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it with this layout.
-        unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) };
+        unsafe { pages::give_back(self.base, self.layout) };
     }
 }
 

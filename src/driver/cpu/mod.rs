@@ -6,6 +6,7 @@ mod device;
 mod memory;
 #[cfg(feature = "modules")]
 mod module;
+mod pages;
 mod plan;
 mod queue;
 mod team;
