@@ -1,7 +1,6 @@
 //! The built-in device: kernels run on the runtime's own workers, in host memory.
 
 mod bulk;
-mod claims;
 mod device;
 mod memory;
 #[cfg(feature = "modules")]
@@ -9,6 +8,7 @@ mod module;
 mod pages;
 mod plan;
 mod queue;
+mod shares;
 mod team;
 
 pub(crate) use bulk::fill;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::claims::Claims;
 use super::plan::Plan;
+use super::shares::Shares;
 use crate::error::{Error, Result};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,7 @@ use crate::sync::{Job, Mutex, Patience, Stamp, Worker};
 /// One per stream, reused for each of its tasks.
 pub(super) struct Team {
     /// Reset only while there are no members.
-    claims: Claims,
+    shares: Shares,
     /// Whether there are members, for a stream that spins instead of taking the lock.
     busy: AtomicBool,
     state: Mutex<State>,
@@ -36,7 +36,7 @@ struct State {
 impl Team {
     pub fn new(workers: usize, patience: Patience) -> Arc<Self> {
         let (busy, state) = Default::default();
-        Arc::new(Self { claims: Claims::new(workers), busy, state, patience })
+        Arc::new(Self { shares: Shares::new(workers), busy, state, patience })
     }
 
     /// Runs the blocks from `first` on with whoever else is free. Returns when none is left to
@@ -54,7 +54,7 @@ impl Team {
         let plan = unsafe { std::mem::transmute::<Plan<'_>, Plan<'static>>(plan) };
         let helpers = worker.pool_size().min((plan.blocks - first) as usize) - 1;
         let mut state = self.state.lock();
-        self.claims.reset();
+        self.shares.reset();
         self.busy.store(true, Relaxed);
         state.plan = Some((plan, first));
         state.members = 1;
@@ -71,7 +71,7 @@ impl Team {
 
     /// The caller has counted itself as a member. Returns how many blocks it ran.
     fn serve(&self, plan: Plan<'_>, first: u32, worker: &Worker<'_>) -> u32 {
-        let (mut claims, mut ran, mut result) = (self.claims.of(first..plan.blocks), 0, Ok(()));
+        let (mut claims, mut ran, mut result) = (self.shares.of(first..plan.blocks), 0, Ok(()));
         while result.is_ok() && !plan.verdict.is_abandoned() {
             let Some(blocks) = claims.next() else { break };
             ran += blocks.end - blocks.start;
@@ -79,7 +79,7 @@ impl Team {
             result = unsafe { plan.run(blocks, worker) };
         }
         if result.is_err() {
-            self.claims.withdraw();
+            self.shares.withdraw();
         }
 
         let mut state = self.state.lock();

@@ -12,13 +12,13 @@ const MOST_SHARES: usize = 16;
 
 /// Each core starts on a share of its own, and then helps with the others. A task that is repeated
 /// then finds its data in the cache of the core that had it last.
-pub(super) struct Claims {
+pub(super) struct Shares {
     /// How many blocks of each share are taken.
     taken: Box<[Padded<AtomicU64>]>,
     workers: u64,
 }
 
-impl Claims {
+impl Shares {
     pub fn new(workers: usize) -> Self {
         let taken = (0..workers.min(MOST_SHARES)).map(|_| Padded::default()).collect();
         Self { taken, workers: workers as u64 }
