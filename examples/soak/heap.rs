@@ -1,4 +1,4 @@
-//! Counts the bytes that the process has allocated, the CPU device's memory among them.
+//! Counts the bytes that the process has allocated, the CPU device's buffers under 1 MiB among them.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;

@@ -1,38 +1,13 @@
 //! Failure stays cheap: in memory, in the depth of causes, and in stack.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
 use futures::executor::block_on;
 
+use crate::heap::live_bytes;
 use crate::process::alone;
 use crate::support::*;
 
 /// Frames of even 100 bytes would overflow a runtime thread's 8 MiB.
 const CHAIN: usize = 100_000;
-
-static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: it only counts what it passes on.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE_BYTES.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 /// Once `round` has warmed everything up, 4,000 more must raise the heap's peak by less than 16
 /// bytes each, which is less than any record of a failure.
@@ -41,7 +16,7 @@ async fn stays_flat(mut round: impl AsyncFnMut() -> Result<()>) -> Result<()> {
         let mut peak = 0;
         for _ in 0..rounds {
             round().await?;
-            peak = LIVE_BYTES.load(Relaxed).max(peak);
+            peak = live_bytes().max(peak);
         }
         Result::Ok(peak)
     };

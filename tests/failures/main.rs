@@ -7,6 +7,8 @@ mod devices;
 mod examples;
 mod faults;
 mod health;
+#[path = "../../examples/soak/heap.rs"]
+mod heap;
 mod joins;
 mod lifetimes;
 mod modes;
